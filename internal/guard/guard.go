@@ -1,0 +1,65 @@
+// Package guard turns panics into errors, so that a decoder which trips over
+// damaged input fails one request instead of the whole mount.
+package guard
+
+import (
+	"context"
+	"fmt"
+	"runtime/debug"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// PanicError is a recovered panic. Its message leaves the stack out, because
+// it is shown to users; logs can print Stack.
+type PanicError struct {
+	Value any
+	Stack []byte
+}
+
+func (e *PanicError) Error() string { return fmt.Sprintf("panic: %v", e.Value) }
+
+// Recover stores a panic in progress in *err. It must be deferred directly.
+func Recover(err *error) {
+	if value := recover(); value != nil {
+		*err = &PanicError{Value: value, Stack: debug.Stack()}
+	}
+}
+
+// Group is an errgroup whose goroutines cannot crash the process. The zero
+// value is ready to use.
+type Group struct {
+	once  sync.Once
+	group *errgroup.Group
+}
+
+// WithContext returns a group and a context that ends at the group's first
+// error, or when Wait returns.
+func WithContext(ctx context.Context) (*Group, context.Context) {
+	group, ctx := errgroup.WithContext(ctx)
+	return &Group{group: group}, ctx
+}
+
+func (g *Group) inner() *errgroup.Group {
+	g.once.Do(func() {
+		if g.group == nil {
+			g.group = new(errgroup.Group)
+		}
+	})
+	return g.group
+}
+
+// SetLimit bounds how many functions run at once; Go then waits for a place.
+func (g *Group) SetLimit(n int) { g.inner().SetLimit(n) }
+
+// Go runs f in a new goroutine.
+func (g *Group) Go(f func() error) {
+	g.inner().Go(func() (err error) {
+		defer Recover(&err)
+		return f()
+	})
+}
+
+// Wait waits for every function and returns the first error.
+func (g *Group) Wait() error { return g.inner().Wait() }
