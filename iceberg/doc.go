@@ -1,0 +1,53 @@
+// Package iceberg is the Apache Iceberg table specification, versions 1 to 3,
+// as pure code: types, values, transforms, metadata, manifests, deletion
+// vectors and file locations. It does no I/O.
+//
+// It reads leniently and writes strictly. JSON members that it does not know
+// are kept at every level and written back. A parsed [Metadata], with all that
+// it points to, is immutable and safe to share; [Metadata.Apply] makes a new one.
+//
+// # Values
+//
+// A single value is held in an any:
+//
+//	nil          null, and every value of type unknown
+//	bool         boolean
+//	int32        int; date, in days since 1970
+//	int64        long; time in microseconds; timestamps in micro- or nanoseconds
+//	float32      float
+//	float64      double
+//	string       string
+//	[]byte       uuid, fixed, binary
+//	*big.Int     decimal, unscaled
+//	map[int]any  struct, by field id
+//	[]any        list
+//	[]MapEntry   map
+//
+// # Limits
+//
+// Input past a Max constant is refused, and no length field is trusted before
+// the bytes that it claims are known to be there.
+package iceberg
+
+// Limits on input, each well above real use.
+const (
+	// MaxMetadataBytes bounds a metadata file, after decompression.
+	MaxMetadataBytes = 512 << 20
+	// MaxManifestBytes bounds a manifest or manifest list as stored.
+	MaxManifestBytes = 1 << 30
+	// MaxSchemaDepth bounds the nesting of structs, lists and maps.
+	MaxSchemaDepth = 100
+	// MaxFixedLength bounds the length of a fixed type.
+	MaxFixedLength = 16 << 20
+)
+
+// Field ids that the specification reserves.
+const (
+	FileFieldID        = 2147483646 // _file
+	RowPosFieldID      = 2147483645 // _pos
+	FilePathFieldID    = 2147483546 // file_path, in position delete files
+	PosFieldID         = 2147483545 // pos, in position delete files
+	DeletedRowFieldID  = 2147483544 // row, in position delete files
+	RowIDFieldID       = 2147483540 // _row_id
+	LastUpdatedFieldID = 2147483539 // _last_updated_sequence_number
+)

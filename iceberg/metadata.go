@@ -1,0 +1,226 @@
+package iceberg
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// maxFormatVersion is the newest version of the specification that is implemented.
+const maxFormatVersion = 3
+
+// Metadata is one version of a table. It is immutable.
+type Metadata struct {
+	FormatVersion      int
+	UUID               string
+	Location           string
+	LastSequenceNumber int64
+	LastUpdatedMs      int64
+	NextRowID          int64
+	LastColumnID       int
+	LastPartitionID    int
+
+	Schemas            []*Schema
+	CurrentSchemaID    int
+	Specs              []*PartitionSpec
+	DefaultSpecID      int
+	SortOrders         []*SortOrder
+	DefaultSortOrderID int
+	Properties         Properties
+
+	Snapshots   []*Snapshot
+	Refs        map[string]SnapshotRef // has MainBranch whenever there is a current snapshot
+	SnapshotLog []SnapshotLogEntry
+	MetadataLog []MetadataLogEntry
+
+	Statistics          []StatisticsFile
+	PartitionStatistics []StatisticsFile
+
+	extra members
+}
+
+// Properties are a table's settings.
+type Properties map[string]string
+
+// String returns a property, or def if it is not set.
+func (p Properties) String(key, def string) string {
+	if v, ok := p[key]; ok {
+		return v
+	}
+	return def
+}
+
+// Int returns a property, or def if it is not set to a whole number.
+func (p Properties) Int(key string, def int64) int64 {
+	if n, err := strconv.ParseInt(strings.TrimSpace(p[key]), 10, 64); err == nil {
+		return n
+	}
+	return def
+}
+
+// Bool returns a property, or def if it is not set. As in Java, every value but
+// "true" is false.
+func (p Properties) Bool(key string, def bool) bool {
+	if v, ok := p[key]; ok {
+		return strings.EqualFold(strings.TrimSpace(v), "true")
+	}
+	return def
+}
+
+// findLast searches from the end, where the newest and most wanted items are.
+func findLast[T any](items []*T, match func(*T) bool) *T {
+	for _, item := range slices.Backward(items) {
+		if match(item) {
+			return item
+		}
+	}
+	return nil
+}
+
+// Schema returns the current schema.
+func (m *Metadata) Schema() *Schema { return m.SchemaByID(m.CurrentSchemaID) }
+
+// SchemaByID returns a schema, or nil.
+func (m *Metadata) SchemaByID(id int) *Schema {
+	return findLast(m.Schemas, func(s *Schema) bool { return s.ID == id })
+}
+
+// Spec returns the partition spec that new files use.
+func (m *Metadata) Spec() *PartitionSpec { return m.SpecByID(m.DefaultSpecID) }
+
+// SpecByID returns a partition spec, or nil.
+func (m *Metadata) SpecByID(id int) *PartitionSpec {
+	return findLast(m.Specs, func(s *PartitionSpec) bool { return s.ID == id })
+}
+
+// SortOrder returns the order that new files use. It has no fields if there is none.
+func (m *Metadata) SortOrder() *SortOrder {
+	return cmp.Or(m.sortOrderByID(m.DefaultSortOrderID), &SortOrder{})
+}
+
+func (m *Metadata) sortOrderByID(id int) *SortOrder {
+	return findLast(m.SortOrders, func(s *SortOrder) bool { return s.ID == id })
+}
+
+// SnapshotByID returns a snapshot, or nil.
+func (m *Metadata) SnapshotByID(id int64) *Snapshot {
+	return findLast(m.Snapshots, func(s *Snapshot) bool { return s.ID == id })
+}
+
+// Head returns the snapshot of a branch or tag, or nil. "" means the main branch.
+func (m *Metadata) Head(ref string) *Snapshot {
+	if r, ok := m.Refs[cmp.Or(ref, MainBranch)]; ok {
+		return m.SnapshotByID(r.SnapshotID)
+	}
+	return nil
+}
+
+// SchemaOf returns the schema that a snapshot was written with. It is the
+// current one for nil, and for a snapshot that does not say.
+func (m *Metadata) SchemaOf(s *Snapshot) *Schema {
+	if s != nil && s.SchemaID != nil {
+		if schema := m.SchemaByID(*s.SchemaID); schema != nil {
+			return schema
+		}
+	}
+	return m.Schema()
+}
+
+// SnapshotAt returns the snapshot that was current at a time, by the snapshot
+// log. It is nil before the log starts, and if that snapshot has expired.
+func (m *Metadata) SnapshotAt(ms int64) *Snapshot {
+	for _, e := range slices.Backward(m.SnapshotLog) {
+		if e.TimestampMs <= ms {
+			return m.SnapshotByID(e.SnapshotID)
+		}
+	}
+	return nil
+}
+
+// Ancestors yields a snapshot, its parent and so on, until one has expired.
+func (m *Metadata) Ancestors(id int64) iter.Seq[*Snapshot] {
+	return func(yield func(*Snapshot) bool) {
+		// A parent usually lies just before its child, so each search starts there.
+		n := len(m.Snapshots)
+		at, want := n, id
+		for range n { // bounds a cycle of parents
+			steps := 0
+			for at = (at + n - 1) % n; m.Snapshots[at].ID != want; at = (at + n - 1) % n {
+				if steps++; steps == n {
+					return
+				}
+			}
+			s := m.Snapshots[at]
+			if !yield(s) || s.ParentID == nil {
+				return
+			}
+			want = *s.ParentID
+		}
+	}
+}
+
+// FindField returns the path to a field in the current schema or, if it was
+// dropped, in the newest schema that has it. It is nil if none has.
+func (m *Metadata) FindField(id int) []Field {
+	if current := m.Schema(); current != nil {
+		if path := current.PathByID(id); path != nil {
+			return path
+		}
+	}
+	var found []Field
+	newest := 0
+	for _, s := range m.Schemas {
+		if path := s.PathByID(id); path != nil && (found == nil || s.ID > newest) {
+			found, newest = path, s.ID
+		}
+	}
+	return found
+}
+
+// sourceType is the type of a partition field's column, or unsupported if no
+// schema remembers the column.
+func (m *Metadata) sourceType(f PartitionField) Type {
+	if path := m.FindField(f.SourceID); path != nil {
+		return path[len(path)-1].Type
+	}
+	return Type{Kind: Unsupported, Name: fmt.Sprintf("that of dropped field %d", f.SourceID)}
+}
+
+// PartitionTypes returns the type of each value of a spec's partitions. Where
+// the transform is unknown, or no schema remembers the column, the type is
+// [Unsupported] and values are as the manifest stores them.
+func (m *Metadata) PartitionTypes(spec *PartitionSpec) ([]Type, error) {
+	if spec == nil {
+		return nil, errors.New("the partition spec is not in the table's metadata")
+	}
+	types := make([]Type, len(spec.Fields))
+	for i, f := range spec.Fields {
+		types[i] = f.Transform.ResultType(m.sourceType(f))
+		if types[i].Nested() && f.Transform.Kind != Void {
+			return nil, fmt.Errorf("partition field %q has the nested type %s", f.Name, types[i])
+		}
+	}
+	return types, nil
+}
+
+// Writable returns why rows cannot be written to the table correctly, or nil.
+// The error matches [errors.ErrUnsupported].
+func (m *Metadata) Writable() error {
+	schema := m.Schema()
+	if err := schema.Supported(); err != nil {
+		return err
+	}
+	if m.Properties["encryption.key-id"] != "" || findLast(m.Snapshots, func(s *Snapshot) bool { return s.KeyID != "" }) != nil {
+		return fmt.Errorf("the table is encrypted: %w", errors.ErrUnsupported)
+	}
+	for _, f := range m.Spec().Fields {
+		if err := validSource(schema, f.SourceID, f.Transform); err != nil && f.Transform.Kind != Void {
+			return fmt.Errorf("partition field %q with transform %s: %w: %w", f.Name, f.Transform, err, errors.ErrUnsupported)
+		}
+	}
+	return nil
+}
