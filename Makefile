@@ -1,0 +1,61 @@
+# Programs that the checks install, and the tables that the benchmark makes.
+export ICEFS_TOOLS ?= $(HOME)/.cache/icefs-dev
+# The corpus of tables written by other implementations, used where present.
+export ICEFS_SHARED ?= $(abspath ../shared)
+export AWS_EC2_METADATA_DISABLED := true
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+FUZZTIME ?= 30s
+PKGS ?= ./...
+
+binary := $(CURDIR)/bin/icefs
+install := scripts/install-tools $(ICEFS_TOOLS)
+python := $(ICEFS_TOOLS)/py/bin/python
+golangci := $(ICEFS_TOOLS)/lint/bin/golangci-lint run --allow-serial-runners
+corpus := $(wildcard $(ICEFS_SHARED)/corpus)
+pytest := ICEFS_BINARY=$(binary) $(python) -m pytest interop -q --durations 5
+
+.PHONY: help build test lint lint-go interop interop-trino bench fuzz dist
+
+help: ## list the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## build bin/icefs
+	go build -ldflags '-X main.version=$(VERSION)' -o $(binary) ./cmd/icefs
+
+test: build ## unit tests, then real mounts read by DuckDB and iceberg-go
+	go test ./...
+	ICEFS_BINARY=$(binary) go test -C integration -count 1 -timeout 20m ./...
+
+lint: lint-go ## gofmt, go vet, golangci-lint and mypy
+	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "not gofmt-ed: $$unformatted"; exit 1; }
+	go vet ./...
+	go vet -C integration ./...
+	cd integration && $(golangci) ./...
+	go mod tidy -diff
+	go mod tidy -C integration -diff
+	$(install) py
+	$(python) -m mypy --config-file bench/mypy.ini bench
+
+lint-go:
+	$(install) lint
+	$(golangci) $(PKGS)
+
+interop: build ## PyIceberg, DuckDB, pandas, polars, Spark, SeaweedFS, PostgreSQL, moto and the corpus
+	$(install) py weed pg spark
+	$(pytest) -m 'not trino$(if $(corpus),, and not corpus)'
+
+interop-trino: build ## Trino reads what icefs writes, and the other way round
+	$(install) py weed trino
+	$(pytest) -m trino
+
+bench: build ## time icefs against its peers; JOBS='sum scan' picks jobs
+	$(install) py weed
+	$(python) bench/run.py --binary $(binary) --work $(ICEFS_TOOLS)/bench $(JOBS)
+
+fuzz: ## run each fuzzer for FUZZTIME
+	scripts/fuzz $(FUZZTIME)
+
+dist: ## static archives with checksums, in dist/
+	scripts/dist $(VERSION) $(PLATFORMS)
