@@ -1,0 +1,101 @@
+package main
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/pflag"
+)
+
+// globals are the flags that every command takes.
+type globals struct {
+	catalog   string
+	conf      []string
+	cacheDir  string
+	stateDir  string
+	indexDir  string
+	noIndex   bool
+	cacheSize byteSize
+	memory    byteSize
+	logLevel  string
+	logFile   string
+}
+
+func newGlobals() *globals {
+	return &globals{cacheSize: 10 << 30, memory: defaultMemory}
+}
+
+func (g *globals) register(flags *pflag.FlagSet) {
+	flags.StringVar(&g.catalog, "catalog", "", "`catalog`: http(s)://…, glue, sqlite:///…, postgresql://…, or a name in .pyiceberg.yaml")
+	flags.StringArrayVar(&g.conf, "conf", nil, "catalog or storage property as `key=value`, by PyIceberg's names (repeatable)")
+	flags.StringVar(&g.cacheDir, "cache-dir", "", "`folder` for the cache (default $XDG_CACHE_HOME/icefs)")
+	flags.StringVar(&g.stateDir, "state-dir", "", "`folder` for staged files, receipts and indexes (default $XDG_STATE_HOME/icefs)")
+	flags.StringVar(&g.indexDir, "index-dir", "", "`folder` for indexes, local or s3:// (default: in the state directory)")
+	flags.BoolVar(&g.noIndex, "no-index", false, "do not use indexes")
+	flags.Var(&g.cacheSize, "cache-size", "most that the cache keeps on disk")
+	flags.Var(&g.memory, "memory", "memory to stay within")
+	flags.StringVar(&g.logLevel, "log-level", "warn", "least `level` to log: debug, info, warn or error")
+	flags.StringVar(&g.logFile, "log-file", "", "append logs to this `file` as JSON Lines, instead of to standard error")
+}
+
+// resolveDirs fills in the default folders and makes all of them absolute.
+func (g *globals) resolveDirs() (err error) {
+	if g.cacheDir, err = xdgDir(g.cacheDir, "XDG_CACHE_HOME", ".cache"); err != nil {
+		return fmt.Errorf("no cache directory, give --cache-dir: %w", err)
+	}
+	if g.stateDir, err = xdgDir(g.stateDir, "XDG_STATE_HOME", ".local/state"); err != nil {
+		return fmt.Errorf("no state directory, give --state-dir: %w", err)
+	}
+	if g.indexDir == "" {
+		g.indexDir = filepath.Join(g.stateDir, "indexes")
+	} else if !strings.Contains(g.indexDir, "://") {
+		g.indexDir, err = filepath.Abs(g.indexDir)
+	}
+	return err
+}
+
+func xdgDir(given, variable, belowHome string) (string, error) {
+	if given != "" {
+		return filepath.Abs(given)
+	}
+	// The XDG specification says to ignore a relative path.
+	if base := os.Getenv(variable); filepath.IsAbs(base) {
+		return filepath.Join(base, "icefs"), nil
+	}
+	home, err := os.UserHomeDir()
+	return filepath.Join(home, belowHome, "icefs"), err
+}
+
+// logger returns the log that the flags ask for. Its file stays open until the process ends.
+func (g *globals) logger() (*slog.Logger, error) {
+	var level slog.Level
+	if err := level.UnmarshalText([]byte(g.logLevel)); err != nil {
+		return nil, usagef("--log-level %q: want debug, info, warn or error", g.logLevel)
+	}
+	options := &slog.HandlerOptions{Level: level}
+	if g.logFile == "" {
+		return slog.New(slog.NewTextHandler(os.Stderr, options)), nil
+	}
+	file, err := os.OpenFile(g.logFile, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, fmt.Errorf("--log-file: %w", err)
+	}
+	return slog.New(slog.NewJSONHandler(file, options)), nil
+}
+
+// keyValues parses a repeated key=value flag. It never echoes an argument,
+// which may be a secret.
+func keyValues(flag string, pairs []string) (map[string]string, error) {
+	parsed := make(map[string]string, len(pairs))
+	for _, pair := range pairs {
+		key, value, found := strings.Cut(pair, "=")
+		if !found || key == "" {
+			return nil, usagef("--%s takes key=value", flag)
+		}
+		parsed[key] = value
+	}
+	return parsed, nil
+}

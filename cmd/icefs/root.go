@@ -1,0 +1,30 @@
+package main
+
+import "github.com/spf13/cobra"
+
+func newRootCommand() *cobra.Command {
+	g := newGlobals()
+	root := &cobra.Command{
+		Use:   "icefs COMMAND",
+		Short: "Mount Apache Iceberg tables as ordinary directories",
+		Long: `icefs mounts Apache Iceberg tables as ordinary directories. Files read as the
+table's true rows, with deletes applied, and a file copied into staging/ becomes
+a new snapshot.
+
+SOURCE is a table folder, a metadata file or a warehouse folder, local or s3://.
+With --catalog it is namespace.table.`,
+		Example: `  icefs demo
+  icefs mount s3://lake/sales/orders ~/orders --daemon
+  cat ~/orders/current/head.csv`,
+		Version:       buildVersion(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	g.register(root.PersistentFlags())
+	root.AddCommand(newVersionCommand())
+	root.AddCommand(mountCommands(g)...)
+	root.AddCommand(treeCommands(g)...)
+	root.AddCommand(indexCommands(g)...)
+	root.AddCommand(maintainCommands(g)...)
+	return root
+}
