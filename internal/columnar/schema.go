@@ -1,0 +1,123 @@
+// Package columnar defines the one Arrow form in which rows pass between
+// packages, and the operations on it that several of them need.
+//
+// Each Iceberg type has exactly one Arrow type (see Type), and every field
+// carries its Iceberg id. Memory belongs to the garbage collector, so nobody
+// owes a Release. Arrays are never modified once built, and may be slices with
+// an offset.
+package columnar
+
+import (
+	"iter"
+	"strconv"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/icefs/icefs/iceberg"
+)
+
+// Batches is a stream of rows. It ends after its first error.
+type Batches = iter.Seq2[arrow.RecordBatch, error]
+
+// FieldIDKey is the field metadata key that holds the Iceberg field id.
+const FieldIDKey = "PARQUET:field_id"
+
+// Of returns a stream of the given batches.
+func Of(batches ...arrow.RecordBatch) Batches {
+	return func(yield func(arrow.RecordBatch, error) bool) {
+		for _, batch := range batches {
+			if !yield(batch, nil) {
+				return
+			}
+		}
+	}
+}
+
+// Stream makes a stream from a function that emits batches and may fail. The
+// function should return nil as soon as emit returns false.
+func Stream(produce func(emit func(arrow.RecordBatch) bool) error) Batches {
+	return func(yield func(arrow.RecordBatch, error) bool) {
+		open := true
+		err := produce(func(batch arrow.RecordBatch) bool {
+			open = open && yield(batch, nil)
+			return open
+		})
+		if err != nil && open {
+			yield(nil, err)
+		}
+	}
+}
+
+// Schema returns the Arrow schema of batches that hold rows of s.
+func Schema(s *iceberg.Schema) *arrow.Schema {
+	return arrow.NewSchema(fields(s.Fields), nil)
+}
+
+// Field returns the Arrow field for f.
+func Field(f iceberg.Field) arrow.Field {
+	return arrow.Field{
+		Name:     f.Name,
+		Type:     Type(f.Type),
+		Nullable: !f.Required,
+		Metadata: arrow.NewMetadata([]string{FieldIDKey}, []string{strconv.Itoa(f.ID)}),
+	}
+}
+
+func fields(members []iceberg.Field) []arrow.Field {
+	out := make([]arrow.Field, len(members))
+	for i, member := range members {
+		out[i] = Field(member)
+	}
+	return out
+}
+
+// Type returns the Arrow type for t. Types that icefs cannot serve get the
+// null type, as unknown does; callers refuse them first with Schema.Supported.
+func Type(t iceberg.Type) arrow.DataType {
+	switch t.Kind {
+	case iceberg.Boolean:
+		return arrow.FixedWidthTypes.Boolean
+	case iceberg.Int:
+		return arrow.PrimitiveTypes.Int32
+	case iceberg.Long:
+		return arrow.PrimitiveTypes.Int64
+	case iceberg.Float:
+		return arrow.PrimitiveTypes.Float32
+	case iceberg.Double:
+		return arrow.PrimitiveTypes.Float64
+	case iceberg.Decimal:
+		return &arrow.Decimal128Type{Precision: int32(t.Precision), Scale: int32(t.Scale)}
+	case iceberg.Date:
+		return arrow.FixedWidthTypes.Date32
+	case iceberg.Time:
+		return arrow.FixedWidthTypes.Time64us
+	case iceberg.Timestamp:
+		return &arrow.TimestampType{Unit: arrow.Microsecond}
+	case iceberg.TimestampTz:
+		return &arrow.TimestampType{Unit: arrow.Microsecond, TimeZone: "UTC"}
+	case iceberg.TimestampNs:
+		return &arrow.TimestampType{Unit: arrow.Nanosecond}
+	case iceberg.TimestampTzNs:
+		return &arrow.TimestampType{Unit: arrow.Nanosecond, TimeZone: "UTC"}
+	case iceberg.String:
+		return arrow.BinaryTypes.String
+	case iceberg.UUID:
+		return &arrow.FixedSizeBinaryType{ByteWidth: 16}
+	case iceberg.Fixed:
+		return &arrow.FixedSizeBinaryType{ByteWidth: t.Length}
+	case iceberg.Binary:
+		return arrow.BinaryTypes.Binary
+	case iceberg.Struct:
+		return arrow.StructOf(fields(t.Fields)...)
+	case iceberg.List:
+		element := Field(t.Fields[0])
+		element.Name = "element"
+		return arrow.ListOfField(element)
+	case iceberg.Map:
+		key, value := Field(t.Fields[0]), Field(t.Fields[1])
+		key.Name, key.Nullable, value.Name = "key", false, "value"
+		return arrow.MapOfFields(key, value)
+	default:
+		return arrow.Null
+	}
+}
