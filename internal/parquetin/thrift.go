@@ -1,0 +1,148 @@
+package parquetin
+
+import (
+	"encoding/binary"
+	"errors"
+	"slices"
+)
+
+// Types of Thrift's compact protocol.
+const (
+	thriftTrue = iota + 1
+	thriftFalse
+	thriftByte
+	thriftI16
+	thriftI32
+	thriftI64
+	thriftDouble
+	thriftBinary
+	thriftList
+	thriftSet
+	thriftMap
+	thriftStruct
+	thriftUUID
+)
+
+const (
+	maxThriftDepth = 32
+	// The decoder sets aside a whole Go struct for each list element, so elements
+	// smaller than any real one would multiply the footer's size in memory.
+	minElementBytes = 3
+	minChunkBytes   = 16
+)
+
+var errThrift = errors.New("damaged Thrift data")
+
+// survey walks a Thrift struct without allocating, to prove that each length in
+// it is backed by bytes before the real decoder believes it. On the way it notes
+// which chunks have a null count, which that decoder cannot tell from zero.
+type survey struct {
+	data         []byte
+	at           int
+	damaged      bool
+	path         []int // field ids from the root
+	chunk        chunkID
+	countedNulls map[chunkID]bool
+}
+
+func surveyThrift(data []byte) (*survey, error) {
+	s := &survey{data: data, countedNulls: map[chunkID]bool{}}
+	if s.value(thriftStruct, 0); s.damaged {
+		return nil, errThrift
+	}
+	return s, nil
+}
+
+func (s *survey) skip(n uint64) {
+	if n > uint64(len(s.data)-s.at) {
+		s.damaged = true
+		return
+	}
+	s.at += int(n)
+}
+
+func (s *survey) next() byte {
+	if s.skip(1); s.damaged {
+		return 0
+	}
+	return s.data[s.at-1]
+}
+
+func (s *survey) varint() uint64 {
+	v, n := binary.Uvarint(s.data[s.at:])
+	if n <= 0 {
+		s.damaged = true
+		return 0
+	}
+	s.at += n
+	return v
+}
+
+func (s *survey) value(kind byte, depth int) {
+	if depth > maxThriftDepth {
+		s.damaged = true
+		return
+	}
+	switch kind {
+	case thriftTrue, thriftFalse, thriftByte:
+		s.skip(1)
+	case thriftI16, thriftI32, thriftI64:
+		s.varint()
+	case thriftDouble:
+		s.skip(8)
+	case thriftUUID:
+		s.skip(16)
+	case thriftBinary:
+		s.skip(s.varint())
+	case thriftList, thriftSet:
+		s.list(depth)
+	case thriftStruct:
+		s.fields(depth)
+	default: // Parquet has no maps.
+		s.damaged = true
+	}
+}
+
+func (s *survey) fields(depth int) {
+	id := 0
+	for header := s.next(); header != 0 && !s.damaged; header = s.next() {
+		if delta := int(header >> 4); delta != 0 {
+			id += delta
+		} else {
+			id = int(unzigzag(s.varint()))
+		}
+		s.path = append(s.path, id)
+		// row_groups, columns, meta_data, statistics, null_count
+		if slices.Equal(s.path, []int{4, 1, 3, 12, 3}) {
+			s.countedNulls[s.chunk] = true
+		}
+		if kind := header & 15; kind != thriftTrue && kind != thriftFalse {
+			s.value(kind, depth+1)
+		}
+		s.path = s.path[:len(s.path)-1]
+	}
+}
+
+func (s *survey) list(depth int) {
+	header := s.next()
+	kind, n := header&15, uint64(header>>4)
+	if n == 15 {
+		n = s.varint()
+	}
+	groups, chunks := slices.Equal(s.path, []int{4}), slices.Equal(s.path, []int{4, 1})
+	for i := 0; uint64(i) < n && !s.damaged; i++ {
+		least := minElementBytes
+		if groups {
+			s.chunk.group = i
+		} else if chunks {
+			s.chunk.column, least = i, minChunkBytes
+		}
+		start := s.at
+		s.value(kind, depth+1)
+		if (kind == thriftStruct || chunks) && s.at-start < least {
+			s.damaged = true
+		}
+	}
+}
+
+func unzigzag(v uint64) int64 { return int64(v>>1) ^ -int64(v&1) }
