@@ -1,0 +1,235 @@
+package parquetin
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/parquet-go/parquet-go/format"
+
+	"github.com/icefs/icefs/internal/columnar"
+	"github.com/icefs/icefs/internal/page"
+)
+
+var errShortPage = errors.New("a page has fewer values than it claims")
+
+// decoder reads the values of one page.
+type decoder interface {
+	// read passes the next n values, at most windowRows, and appends those at
+	// the rising indexes in pick to dst.
+	read(dst *vector, n int, pick []int32) error
+}
+
+// scratch is working memory that the columns of one read share.
+type scratch struct {
+	all     []int32 // 0, 1, 2, ...
+	rows    []int32
+	values  []int32
+	indexes []uint32
+	levels  []uint32
+	spans   []span
+	numbers []int64
+	bytes   []byte
+}
+
+// every returns the pick of all of n values.
+func (s *scratch) every(n int) []int32 {
+	for len(s.all) < n {
+		s.all = append(s.all, int32(len(s.all)))
+	}
+	return s.all[:n]
+}
+
+func newDecoder(encoding format.Encoding, data []byte, leaf stored, s *scratch) (decoder, error) {
+	integer := leaf.physical == format.Int32 || leaf.physical == format.Int64
+	switch {
+	case encoding == format.Plain && leaf.physical == format.Boolean:
+		return &plainBooleans{data: data}, nil
+	case encoding == format.Plain && leaf.width == 0:
+		return &plainArrays{data: data, scratch: s}, nil
+	case encoding == format.Plain:
+		return &plainFixed{data: data}, nil
+	case encoding == format.RLE && leaf.physical == format.Boolean:
+		if len(data) >= 4 {
+			data = data[4:] // the length, which the page also gives
+		}
+		return newIndexed(&dictionary{data: []byte{0, 1}, n: 2}, data, 1, s)
+	case encoding == format.ByteStreamSplit && leaf.width > 1, encoding == format.ByteStreamSplit && leaf.physical == format.FixedLenByteArray:
+		if len(data)%leaf.width != 0 {
+			return nil, errShortPage
+		}
+		return &splitStreams{data: data, count: len(data) / leaf.width}, nil
+	case encoding == format.DeltaBinaryPacked && integer:
+		d := &deltaIntegers{scratch: s}
+		return d, d.reset(data)
+	case encoding == format.DeltaLengthByteArray && leaf.width == 0:
+		d := &deltaArrays{scratch: s}
+		return d, d.reset(data, false)
+	case encoding == format.DeltaByteArray && (leaf.width == 0 || leaf.physical == format.FixedLenByteArray):
+		d := &deltaArrays{scratch: s}
+		return d, d.reset(data, true)
+	}
+	return nil, fmt.Errorf("encoding %d (%s) of %s: %w", encoding, encoding, leaf.physical, errors.ErrUnsupported)
+}
+
+type plainFixed struct{ data []byte }
+
+func (d *plainFixed) read(dst *vector, n int, pick []int32) error {
+	size := n * dst.width
+	if size > len(d.data) {
+		return errShortPage
+	}
+	values := d.data[:size]
+	d.data = d.data[size:]
+	return dst.pickFixed(values, pick)
+}
+
+type plainBooleans struct {
+	data []byte
+	at   int
+}
+
+func (d *plainBooleans) read(dst *vector, n int, pick []int32) error {
+	if d.at+n > 8*len(d.data) {
+		return errShortPage
+	}
+	room, err := dst.extend(len(pick), len(pick))
+	for i := range room {
+		bit := d.at + int(pick[i])
+		room[i] = d.data[bit>>3] >> (bit & 7) & 1
+	}
+	d.at += n
+	return err
+}
+
+type plainArrays struct {
+	*scratch
+	data []byte
+	at   int
+}
+
+func (d *plainArrays) read(dst *vector, n int, pick []int32) (err error) {
+	d.spans = resize(d.spans, n)
+	if d.at, err = findArrays(d.spans, d.data, d.at); err != nil {
+		return err
+	}
+	return dst.takeSpans(d.data, d.spans, pick)
+}
+
+// findArrays fills spans from length-prefixed values, and returns where they end.
+func findArrays(spans []span, data []byte, at int) (int, error) {
+	for i := range spans {
+		if len(data)-at < 4 {
+			return 0, errShortPage
+		}
+		length := int(binary.LittleEndian.Uint32(data[at:]))
+		if at += 4; length > len(data)-at {
+			return 0, errShortPage
+		}
+		spans[i] = span{int32(at), int32(length)}
+		at += length
+	}
+	return at, nil
+}
+
+// splitStreams holds the first byte of every value, then every second byte, and so on.
+type splitStreams struct {
+	data      []byte
+	count, at int
+}
+
+func (d *splitStreams) read(dst *vector, n int, pick []int32) error {
+	if n > d.count-d.at {
+		return errShortPage
+	}
+	room, err := dst.extend(len(pick), len(pick)*dst.width)
+	if err != nil {
+		return err
+	}
+	for b := range dst.width {
+		stream := d.data[b*d.count+d.at:]
+		for i, index := range pick {
+			room[i*dst.width+b] = stream[index]
+		}
+	}
+	d.at += n
+	return nil
+}
+
+type dictionary struct {
+	data  []byte
+	spans []span // for byte arrays
+	n     int
+}
+
+func newDictionary(data []byte, n int, leaf stored) (*dictionary, error) {
+	d := &dictionary{data: data, n: n}
+	switch {
+	case leaf.physical == format.Boolean:
+		if n > 2 || n > 8*len(data) {
+			return nil, errShortPage
+		}
+		if n > 0 {
+			d.data = []byte{data[0] & 1, data[0] >> 1 & 1}
+		}
+	case leaf.width > 0:
+		if n > len(data)/leaf.width {
+			return nil, errShortPage
+		}
+	case n > len(data)/4:
+		return nil, errShortPage
+	default:
+		d.spans = make([]span, n)
+		if _, err := findArrays(d.spans, data, 0); err != nil {
+			return nil, err
+		}
+		if len(data) < 1<<12 {
+			// Slack lets takeSpans move the last values the fast way too.
+			d.data = append(data[:len(data):len(data)], make([]byte, 16)...)
+		}
+	}
+	return d, nil
+}
+
+// indexed reads indexes into a dictionary.
+type indexed struct {
+	*scratch
+	dictionary *dictionary
+	runs       page.Hybrid
+}
+
+func newIndexed(dictionary *dictionary, data []byte, bitWidth int, s *scratch) (decoder, error) {
+	if bitWidth > 32 {
+		return nil, fmt.Errorf("dictionary indexes of %d bits", bitWidth)
+	}
+	d := &indexed{scratch: s, dictionary: dictionary}
+	d.runs.Reset(data, bitWidth)
+	return d, nil
+}
+
+func (d *indexed) read(dst *vector, n int, pick []int32) error {
+	d.indexes = resize(d.indexes, n)
+	indexes := d.indexes
+	if err := d.runs.Read(indexes); err != nil {
+		return err
+	}
+	var highest uint32
+	if len(pick) == n {
+		for _, index := range indexes {
+			highest = max(highest, index)
+		}
+	} else {
+		for i, from := range pick {
+			index := indexes[from]
+			indexes[i], highest = index, max(highest, index)
+		}
+		indexes = indexes[:len(pick)]
+	}
+	if len(pick) > 0 && int(highest) >= d.dictionary.n {
+		return fmt.Errorf("index %d into a dictionary of %d values", highest, d.dictionary.n)
+	}
+	if dst.width == 0 {
+		return dst.takeSpans(d.dictionary.data, d.dictionary.spans, columnar.Cast[int32](indexes))
+	}
+	return dst.takeFixed(d.dictionary.data, columnar.Cast[int32](indexes))
+}

@@ -1,0 +1,172 @@
+package parquetin
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/icefs/icefs/internal/columnar"
+)
+
+// errTooLarge says that one column of a batch has outgrown its limit.
+var errTooLarge = errors.New("batch too large")
+
+// vector collects a column's values for one batch, without its nulls.
+type vector struct {
+	width   int // 0 for byte arrays, which have offsets
+	n       int
+	data    []byte
+	offsets []int32
+	limit   int // on len(data)
+}
+
+// reset empties the vector. Unless reuse is set it lets go of its buffers, which
+// a batch now owns, and expects the next batch to be of about the same size.
+func (v *vector) reset(reuse bool) {
+	if !reuse {
+		size := len(v.data)
+		if v.width == 0 {
+			size += size / 16
+		}
+		v.data, v.offsets = make([]byte, 0, size), make([]int32, 0, len(v.offsets))
+	}
+	v.n, v.data, v.offsets = 0, v.data[:0], v.offsets[:0]
+	if v.width == 0 {
+		v.offsets = append(v.offsets, 0)
+	}
+}
+
+// extend returns room for n more values that hold size bytes in all.
+func (v *vector) extend(n, size int) ([]byte, error) {
+	start := len(v.data)
+	if size > v.limit-start {
+		return nil, errTooLarge
+	}
+	v.n += n
+	v.data = slices.Grow(v.data, size)[:start+size]
+	return v.data[start:], nil
+}
+
+// takeFixed appends the values of src at the given indexes.
+func (v *vector) takeFixed(src []byte, indexes []int32) error {
+	room, err := v.extend(len(indexes), len(indexes)*v.width)
+	if err == nil {
+		columnar.Gather(room, src, v.width, indexes)
+	}
+	return err
+}
+
+// pickFixed is takeFixed for rising indexes, which may be all of src.
+func (v *vector) pickFixed(src []byte, pick []int32) error {
+	if len(pick)*v.width != len(src) {
+		return v.takeFixed(src, pick)
+	}
+	room, err := v.extend(len(pick), len(src))
+	copy(room, src)
+	return err
+}
+
+// span locates a byte array in a page.
+type span struct{ start, length int32 }
+
+// takeSpans appends the byte arrays of src that the indexes choose among spans.
+func (v *vector) takeSpans(src []byte, spans []span, indexes []int32) error {
+	size := 0
+	for _, index := range indexes {
+		size += int(spans[index].length)
+	}
+	at := len(v.data)
+	if _, err := v.extend(len(indexes), size); err != nil {
+		return err
+	}
+	first := len(v.offsets)
+	v.offsets = slices.Grow(v.offsets, len(indexes))[:first+len(indexes)]
+	data, ends := v.data, v.offsets[first:]
+	for i, index := range indexes {
+		start, length := int(spans[index].start), int(spans[index].length)
+		// A fixed-size move is much cheaper than a call, and the next value
+		// overwrites the excess.
+		if length <= 16 && start+16 <= len(src) && at+16 <= len(data) {
+			word := [16]byte(src[start:])
+			*(*[16]byte)(data[at:]) = word
+		} else {
+			copy(data[at:], src[start:start+length])
+		}
+		at += length
+		ends[i] = int32(at)
+	}
+	return nil
+}
+
+// add appends one byte array, or one fixed-width value.
+func (v *vector) add(value []byte) error {
+	if v.width != 0 && len(value) != v.width {
+		return errors.New("a fixed-length value has another length")
+	}
+	room, err := v.extend(1, len(value))
+	copy(room, value)
+	if v.width == 0 {
+		v.offsets = append(v.offsets, int32(len(v.data)))
+	}
+	return err
+}
+
+func (v *vector) at(i int) []byte {
+	if v.width == 0 {
+		return v.data[v.offsets[i]:v.offsets[i+1]]
+	}
+	return v.data[i*v.width:][:v.width]
+}
+
+// spread moves the values to the set bits among n slots, as Arrow wants them.
+func (v *vector) spread(validity []byte, n int) {
+	next := v.n
+	v.n = n
+	if v.width == 0 {
+		v.offsets = slices.Grow(v.offsets, n-next)[:n+1]
+		spread(v.offsets[1:], next, validity, func(before int) int32 { return v.offsets[before] })
+		return
+	}
+	v.data = slices.Grow(v.data, (n-next)*v.width)[:n*v.width]
+	switch v.width {
+	case 4:
+		spread[[4]byte](columnar.Cast[[4]byte](v.data), next, validity, nil)
+	case 8:
+		spread[[8]byte](columnar.Cast[[8]byte](v.data), next, validity, nil)
+	default:
+		for slot := n - 1; slot >= next; slot-- {
+			if isSet(validity, slot) {
+				next--
+				copy(v.at(slot), v.at(next))
+			} else {
+				clear(v.at(slot))
+			}
+		}
+	}
+}
+
+// spread moves the first count values to the valid slots. The others become
+// zero, or what filler makes of the number of values before them.
+func spread[T any](values []T, count int, validity []byte, filler func(before int) T) {
+	var zero T
+	for slot := len(values) - 1; slot >= count; slot-- {
+		switch {
+		case isSet(validity, slot):
+			count--
+			values[slot] = values[count]
+		case filler != nil:
+			values[slot] = filler(count)
+		default:
+			values[slot] = zero
+		}
+	}
+}
+
+func isSet(bits []byte, i int) bool { return bits[i>>3]>>(i&7)&1 != 0 }
+
+// resize returns a slice of n elements with arbitrary contents, in s if it fits.
+func resize[T any](s []T, n int) []T {
+	if cap(s) < n {
+		return make([]T, n)
+	}
+	return s[:n]
+}
