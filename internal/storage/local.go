@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/icefs/icefs/internal/durable"
@@ -183,13 +185,13 @@ func (l local) put(ctx context.Context, location string, data []byte, write func
 }
 
 func (l local) List(ctx context.Context, folder string, recursive bool, yield func(Info) error) error {
-	path, entries, err := l.readDir(ctx, folder)
+	names, err := l.Names(ctx, folder, "")
 	if err != nil {
 		return err
 	}
-	for _, entry := range entries {
-		location := Join(folder, entry.Name())
-		info, err := os.Stat(filepath.Join(path, entry.Name()))
+	for _, name := range names {
+		location := Join(folder, name)
+		info, isLink, err := statThroughLink(Normalize(location))
 		switch {
 		case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ELOOP):
 			continue // Removed meanwhile, or a link to nothing.
@@ -197,7 +199,7 @@ func (l local) List(ctx context.Context, folder string, recursive bool, yield fu
 			return fmt.Errorf("list %s: %w", folder, err)
 		case !recursive || !info.IsDir():
 			err = yield(localInfo(location, info))
-		case entry.IsDir():
+		case !isLink:
 			// A link to a folder is not followed: it may lead out of the table, or in a circle.
 			err = l.List(ctx, location, true, yield)
 		}
@@ -208,16 +210,33 @@ func (l local) List(ctx context.Context, folder string, recursive bool, yield fu
 	return nil
 }
 
-func (l local) readDir(ctx context.Context, folder string) (path string, entries []fs.DirEntry, err error) {
+func statThroughLink(path string) (info fs.FileInfo, isLink bool, err error) {
+	if info, err = os.Lstat(path); err != nil || info.Mode()&fs.ModeSymlink == 0 {
+		return info, false, err
+	}
+	info, err = os.Stat(path)
+	return info, true, err
+}
+
+func (l local) Names(ctx context.Context, folder, prefix string) (names []string, err error) {
 	defer describe(&err, "list", folder)
-	if path, err = l.begin(ctx, folder); err != nil {
-		return "", nil, err
+	path, err := l.begin(ctx, folder)
+	if err != nil {
+		return nil, err
 	}
-	entries, err = os.ReadDir(path)
+	dir, err := os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY, 0)
 	if errors.Is(missingIfNotDir(err), fs.ErrNotExist) {
-		err = nil
+		return nil, nil
+	} else if err != nil {
+		return nil, err
 	}
-	return path, entries, err
+	defer func() { _ = dir.Close() }()
+	if names, err = dir.Readdirnames(0); err != nil {
+		return nil, err
+	}
+	names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, prefix) })
+	slices.Sort(names)
+	return names, nil
 }
 
 func (l local) Delete(ctx context.Context, location string) (err error) {

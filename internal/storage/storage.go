@@ -23,6 +23,8 @@ type Info struct {
 	Size     int64
 	ModTime  time.Time
 	Dir      bool
+	// ETag changes with the content. Only an object store has one.
+	ETag string
 }
 
 // Store is a place that holds files. Locations are URLs or absolute paths as
@@ -47,6 +49,9 @@ type Store interface {
 	// files at any depth below it, in no promised order. Their locations start
 	// with folder as it was spelled. A missing folder is an empty one.
 	List(ctx context.Context, folder string, recursive bool, yield func(Info) error) error
+	// Names returns the names in a folder that start with prefix, sorted. It is
+	// far cheaper than List where few of many match.
+	Names(ctx context.Context, folder, prefix string) ([]string, error)
 	// Delete removes a file. A missing file is no error.
 	Delete(ctx context.Context, location string) error
 	// Identity names the real object behind a location, for cache keys.

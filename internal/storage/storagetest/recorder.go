@@ -26,6 +26,7 @@ const (
 	Put         Op = "Put"
 	PutIfAbsent Op = "PutIfAbsent"
 	List        Op = "List"
+	Names       Op = "Names"
 	Delete      Op = "Delete"
 )
 
@@ -157,6 +158,15 @@ func (r *Recorder) PutIfAbsent(ctx context.Context, location string, data []byte
 // List implements storage.Store.
 func (r *Recorder) List(ctx context.Context, folder string, recursive bool, yield func(storage.Info) error) error {
 	return r.do(ctx, &Call{Op: List, Location: folder}, func() error { return r.Store.List(ctx, folder, recursive, yield) })
+}
+
+// Names implements storage.Store. The prefix is recorded as part of the location.
+func (r *Recorder) Names(ctx context.Context, folder, prefix string) (names []string, err error) {
+	err = r.do(ctx, &Call{Op: Names, Location: storage.Join(folder, prefix)}, func() error {
+		names, err = r.Store.Names(ctx, folder, prefix)
+		return err
+	})
+	return names, err
 }
 
 // Delete implements storage.Store.
