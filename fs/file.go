@@ -1,0 +1,126 @@
+package fs
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"sync/atomic"
+	"syscall"
+
+	gofs "github.com/hanwen/go-fuse/v2/fs"
+	"github.com/hanwen/go-fuse/v2/fuse"
+
+	"github.com/icefs/icefs/resolver"
+)
+
+// file is a virtual file. Its bytes never change, so the kernel keeps its pages between opens.
+type file struct {
+	node
+	size int64
+	// content is nil after a sweep, and is then opened again.
+	content atomic.Pointer[resolver.Content]
+	readers atomic.Int32
+	// failed makes the next lookup start afresh.
+	failed atomic.Bool
+}
+
+func (d *dir) lookupFile(ctx context.Context, name string, source resolver.File, out *fuse.EntryOut) (*gofs.Inode, error) {
+	f, ok := known[*file](&d.Inode, name)
+	if !ok || !f.info.Immutable || !source.Info().Immutable || f.failed.Load() {
+		content, err := source.Open(ctx)
+		if err != nil {
+			return nil, err
+		}
+		f = &file{size: content.Size()}
+		f.content.Store(&content)
+		d.adopt(ctx, name, source, f, &f.node)
+	}
+	f.fill(&out.Attr, 0o444, f.size)
+	out.SetAttrTimeout(forever)
+	return &f.Inode, nil
+}
+
+// Getattr repeats what the lookup found.
+func (f *file) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.AttrOut) syscall.Errno {
+	f.fill(&out.Attr, 0o444, f.size)
+	out.SetTimeout(forever)
+	return 0
+}
+
+// Open keeps the caller's pins for as long as the file is open.
+func (f *file) Open(request context.Context, flags uint32) (gofs.FileHandle, uint32, syscall.Errno) {
+	if flags&syscall.O_ACCMODE != syscall.O_RDONLY || flags&syscall.O_TRUNC != 0 {
+		return nil, 0, syscall.EROFS
+	}
+	f.readers.Add(1)
+	f.server.openFiles.Add(1)
+	held := f.server.pins.hold(f.server.processes.of(request), f.path)
+	return &held, fuse.FOPEN_KEEP_CACHE | fuse.FOPEN_NOFLUSH, 0
+}
+
+// Release undoes Open.
+func (f *file) Release(_ context.Context, handle gofs.FileHandle) syscall.Errno {
+	handle.(*heldPins).release()
+	f.readers.Add(-1)
+	f.server.openFiles.Add(-1)
+	return 0
+}
+
+// Read has the content fill the buffer that go-fuse hands to the kernel, with no copy between.
+func (f *file) Read(request context.Context, _ gofs.FileHandle, buffer []byte, offset int64) (fuse.ReadResult, syscall.Errno) {
+	buffer = buffer[:max(0, min(int64(len(buffer)), f.size-offset))]
+	if len(buffer) > 0 {
+		ctx, end := begin(request)
+		defer end()
+		if err := f.readFull(ctx, buffer, offset); err != nil {
+			f.failed.Store(true)
+			return nil, f.server.errno(ctx, opRead, f.path, err)
+		}
+	}
+	f.server.reads.Add(1)
+	f.server.bytesRead.Add(int64(len(buffer)))
+	return fuse.ReadResultData(buffer), 0
+}
+
+func (f *file) readFull(ctx context.Context, buffer []byte, offset int64) error {
+	content, err := f.open(ctx)
+	if err != nil {
+		return err
+	}
+	n, err := content.ReadAt(ctx, buffer, offset)
+	switch {
+	case err != nil && err != io.EOF:
+		return err
+	case n < len(buffer):
+		return fmt.Errorf("content ends at byte %d of %d", offset+int64(n), f.size)
+	}
+	return nil
+}
+
+func (f *file) open(ctx context.Context) (resolver.Content, error) {
+	f.used.Store(true)
+	if content := f.content.Load(); content != nil {
+		return *content, nil
+	}
+	source, err := f.resolve(ctx)
+	if err != nil {
+		return nil, err
+	}
+	content, err := source.(resolver.File).Open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if content.Size() != f.size {
+		return nil, fmt.Errorf("size changed from %d to %d: %w", f.size, content.Size(), resolver.ErrStale)
+	}
+	f.content.Store(&content)
+	return content, nil
+}
+
+// sweep lets go of idle content, but only where opening it again gives the same bytes.
+func (f *file) sweep() {
+	if f.info.Immutable && f.readers.Load() == 0 && !f.used.Swap(false) {
+		f.content.Store(nil)
+		f.source.Store(nil)
+	}
+}

@@ -1,0 +1,122 @@
+package fs
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// What a mount point can be, other than served.
+var (
+	ErrNotMounted = errors.New("not an icefs mount point")
+	ErrDead       = errors.New("the icefs process that served it has ended")
+)
+
+// Unmount removes an icefs mount, live or dead. A live one that is in use is refused unless lazy is
+// set, in which case it vanishes now and is served until its last user lets go.
+func Unmount(mountpoint string, lazy bool) error {
+	mountpoint, err := realPath(mountpoint)
+	if err != nil {
+		return err
+	}
+	if !mounted(mountpoint) {
+		return fmt.Errorf("%s: %w", mountpoint, ErrNotMounted)
+	}
+	// The kernel lets go of a file a moment after its last close has returned.
+	for delay := time.Millisecond; ; delay *= 2 {
+		err = detach(mountpoint, lazy)
+		if !errors.Is(err, syscall.EBUSY) || delay > 300*time.Millisecond {
+			break
+		}
+		time.Sleep(delay)
+	}
+	if err != nil {
+		return fmt.Errorf("unmount %s: %w", mountpoint, err)
+	}
+	return nil
+}
+
+// liveMount returns the real path of a mount point, and an error unless a process serves it.
+func liveMount(mountpoint string) (string, error) {
+	mountpoint, err := realPath(mountpoint)
+	if err != nil {
+		return "", err
+	}
+	if !mounted(mountpoint) {
+		return mountpoint, fmt.Errorf("%s: %w", mountpoint, ErrNotMounted)
+	}
+	// The kernel can answer stat from its cache, but never statfs.
+	err = unix.Statfs(mountpoint, new(unix.Statfs_t))
+	if errors.Is(err, syscall.ENOTCONN) || errors.Is(err, syscall.ECONNABORTED) || errors.Is(err, syscall.ENXIO) {
+		return mountpoint, fmt.Errorf("%s: %w", mountpoint, ErrDead)
+	}
+	return mountpoint, nil
+}
+
+// prepareMountpoint returns the real path of a directory that is ready to be mounted on.
+func prepareMountpoint(mountpoint string) (string, error) {
+	mountpoint, err := liveMount(mountpoint)
+	switch {
+	case err == nil:
+		return "", fmt.Errorf("%s is already mounted", mountpoint)
+	case errors.Is(err, ErrDead):
+		if err := Unmount(mountpoint, true); err != nil {
+			return "", fmt.Errorf("clear the mount that a dead process left: %w", err)
+		}
+	case !errors.Is(err, ErrNotMounted):
+		return "", err
+	}
+	info, err := os.Stat(mountpoint)
+	if err != nil {
+		return "", fmt.Errorf("mount point: %w", err)
+	}
+	if !info.IsDir() {
+		return "", fmt.Errorf("mount point %s is not a directory", mountpoint)
+	}
+	return mountpoint, nil
+}
+
+// realPath resolves links without looking into the last directory, which may be a dead mount.
+func realPath(name string) (string, error) {
+	path, err := filepath.Abs(name)
+	if err != nil {
+		return "", err
+	}
+	const maxLinks = 40
+	for range maxLinks {
+		parent, err := filepath.EvalSymlinks(filepath.Dir(path))
+		if err != nil {
+			return "", fmt.Errorf("mount point %s: %w", name, err)
+		}
+		path = filepath.Join(parent, filepath.Base(path))
+		target, _ := os.Readlink(path)
+		if target == "" {
+			return path, nil
+		}
+		if path = filepath.Clean(target); !filepath.IsAbs(target) {
+			path = filepath.Join(parent, target)
+		}
+	}
+	return "", fmt.Errorf("mount point %s: %w", name, syscall.ELOOP)
+}
+
+// runHelper runs a program that unmounts, and turns its complaint into the error.
+func runHelper(program string, args ...string) error {
+	command := exec.Command(program, args...)
+	command.Env = append(os.Environ(), "LC_ALL=C")
+	output, err := command.CombinedOutput()
+	switch {
+	case err == nil:
+		return nil
+	case bytes.Contains(output, []byte("busy")):
+		return syscall.EBUSY
+	}
+	return fmt.Errorf("%s: %w", bytes.TrimSpace(output), err)
+}

@@ -1,0 +1,106 @@
+package proc
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strconv"
+	"syscall"
+)
+
+// Now returns the present in the unit of Task.Started, or 0 if that is unknown.
+func Now() uint64 {
+	data, err := os.ReadFile("/proc/uptime")
+	if err != nil {
+		return 0
+	}
+	// Uptime has two decimals, and Linux shows programs a hundred ticks a second.
+	seconds, _, _ := bytes.Cut(data, []byte(" "))
+	ticks, _ := strconv.ParseUint(string(bytes.Replace(seconds, []byte("."), nil, 1)), 10, 64)
+	return ticks
+}
+
+// HeldForWriting reports whether any process has the inode open for writing. It looks at the given
+// processes, which are known to have used the file, and at all that started since the file was
+// opened, which might have inherited it. Inode numbers must be unique across file systems.
+//
+// One call can miss a descriptor that moves, by fork or dup, while it looks. Some kernels block it
+// while a process is inside execve.
+func HeldForWriting(inode uint64, users []int, since uint64) (bool, error) {
+	for _, pid := range users {
+		if pid <= 0 {
+			return false, errors.New("the writer is in another PID namespace")
+		}
+		held, err := holds(pid, inode)
+		if held {
+			return true, nil
+		}
+		if err != nil && !ended(pid) {
+			return false, err
+		}
+	}
+	names, err := list("/proc")
+	if err != nil {
+		return false, err
+	}
+	for _, name := range slices.Backward(names) {
+		pid, err := strconv.Atoi(name)
+		if err != nil || slices.Contains(users, pid) {
+			continue
+		}
+		if task, err := Stat(pid); err != nil || task.Started+1 < since {
+			continue
+		}
+		// What cannot be inspected is another user's, and could not have opened the file.
+		if held, _ := holds(pid, inode); held {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+func ended(pid int) bool {
+	task, err := Stat(pid)
+	return task.Exiting || gone(err)
+}
+
+func gone(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ESRCH)
+}
+
+func holds(pid int, inode uint64) (bool, error) {
+	descriptors, err := list(fmt.Sprintf("/proc/%d/fdinfo", pid))
+	if err != nil {
+		return false, err
+	}
+	// The file was opened lately, so it tends to have a high number.
+	for _, descriptor := range slices.Backward(descriptors) {
+		info, err := read(pid, "fdinfo/"+descriptor)
+		if gone(err) {
+			continue
+		}
+		if err != nil {
+			return false, err
+		}
+		number, ok := labelled(info, "ino", 10)
+		if !ok {
+			return false, errors.New("this kernel does not show the inodes of open files")
+		}
+		if flags, _ := labelled(info, "flags", 8); number == inode && flags&syscall.O_ACCMODE != syscall.O_RDONLY {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+func list(path string) ([]string, error) {
+	dir, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	names, err := dir.Readdirnames(0)
+	return names, errors.Join(err, dir.Close())
+}

@@ -1,0 +1,127 @@
+// Package proc asks Linux's /proc about the processes that use a mount: which process a thread
+// belongs to, whether it is being killed, and whether it still holds a file.
+//
+// Every answer may be "unknown": /proc can be absent, hidden or about another PID namespace, and
+// callers must have a safe course for that. Nothing here causes a request to a FUSE file system.
+package proc
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"syscall"
+)
+
+// exitingFlag is the kernel's PF_EXITING.
+const exitingFlag = 0x4
+
+// Task is one thread, as /proc/<tid>/stat describes it.
+type Task struct {
+	Parent  int
+	Threads int
+	// Started is in clock ticks since boot.
+	Started uint64
+	Exiting bool
+	// Killed means that the thread's process is ending because of a signal.
+	Killed bool
+}
+
+// Stat describes a thread. Some kernels block this while the thread is inside execve.
+func Stat(tid int) (Task, error) {
+	data, err := read(tid, "stat")
+	if err != nil {
+		return Task{}, err
+	}
+	return parseStat(data)
+}
+
+func parseStat(data []byte) (Task, error) {
+	// The command name, field 2, is in parentheses and may itself hold anything.
+	fields := bytes.Fields(data[bytes.LastIndexByte(data, ')')+1:])
+	const first, parent, flags, threads, started, exitCode = 3, 4, 9, 20, 22, 52
+	if len(fields) <= exitCode-first {
+		return Task{}, errors.New("too few fields in a process's stat file")
+	}
+	number := func(field int) uint64 {
+		n, _ := strconv.ParseUint(string(fields[field-first]), 10, 64)
+		return n
+	}
+	task := Task{
+		Parent:  int(number(parent)),
+		Threads: int(number(threads)),
+		Started: number(started),
+		Exiting: number(flags)&exitingFlag != 0,
+	}
+	// A stopped or traced process also shows a signal as its exit code.
+	task.Killed = task.Exiting && number(exitCode)&0x7f != 0
+	return task, nil
+}
+
+// Process returns the id of the process that a thread belongs to, or 0 if that is unknown.
+func Process(tid int) int {
+	data, err := read(tid, "status")
+	if err != nil {
+		return 0
+	}
+	pid, _ := labelled(data, "Tgid", 10)
+	return int(pid)
+}
+
+// AskedToStop reports whether a signal is pending for the thread that should end a wait: a fatal
+// one, or one that people and timers send to stop a program. It is true if that is unknown.
+func AskedToStop(tid int) bool {
+	data, err := read(tid, "status")
+	if err != nil {
+		return true
+	}
+	own, known := labelled(data, "SigPnd", 16)
+	shared, _ := labelled(data, "ShdPnd", 16)
+	blocked, _ := labelled(data, "SigBlk", 16)
+	// The kernel turns every fatal signal into a pending SIGKILL.
+	const stopping = 1<<(syscall.SIGKILL-1) | 1<<(syscall.SIGINT-1) | 1<<(syscall.SIGTERM-1) | 1<<(syscall.SIGHUP-1) |
+		1<<(syscall.SIGQUIT-1) | 1<<(syscall.SIGALRM-1) | 1<<(syscall.SIGTSTP-1)
+	return !known || (own|shared)&^blocked&stopping != 0
+}
+
+// WaitingParents lists the ancestors of a process that do nothing but wait for a child, as a shell
+// does, nearest first.
+func WaitingParents(pid int) []int {
+	var parents []int
+	task, err := Stat(pid)
+	for err == nil && task.Parent > 1 {
+		parent := task.Parent
+		if task, err = Stat(parent); err != nil || task.Threads != 1 {
+			break
+		}
+		if at, _ := read(parent, "wchan"); !bytes.HasPrefix(at, []byte("do_wait")) {
+			break
+		}
+		parents = append(parents, parent)
+	}
+	return parents
+}
+
+// Running reports whether a process exists and has not ended.
+func Running(pid int) bool {
+	if task, err := Stat(pid); err == nil {
+		return !task.Exiting || task.Threads > 1
+	}
+	return pid > 0 && syscall.Kill(pid, 0) == nil
+}
+
+func read(tid int, name string) ([]byte, error) {
+	return os.ReadFile(fmt.Sprintf("/proc/%d/%s", tid, name))
+}
+
+// labelled returns the number on the line "label:\tnumber".
+func labelled(data []byte, label string, base int) (uint64, bool) {
+	for line := range bytes.Lines(data) {
+		if value, ok := bytes.CutPrefix(line, []byte(label+":")); ok {
+			n, err := strconv.ParseUint(string(bytes.TrimSpace(value)), base, 64)
+			return n, err == nil
+		}
+	}
+	return 0, false
+}
