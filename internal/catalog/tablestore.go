@@ -1,0 +1,169 @@
+package catalog
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"strings"
+
+	"github.com/icefs/icefs/iceberg"
+	"github.com/icefs/icefs/internal/storage"
+)
+
+// NewTable puts a loaded table together. It may touch this machine's files
+// only if its metadata is among them and localFiles allows it.
+func NewTable(metadata *iceberg.Metadata, location string, store storage.Store, localFiles bool) *Table {
+	files := &tableStore{inner: store, uuid: metadata.UUID, localFiles: localFiles && storage.IsLocal(location)}
+	table := &Table{Metadata: metadata, MetadataLocation: location, Store: files}
+	if err := metadata.Writable(); err != nil {
+		table.ReadOnly = err.Error()
+	}
+	return table
+}
+
+// rebase makes the table's files be looked for under found. Only a table fresh
+// from NewTable may be rebased.
+func (t *Table) rebase(found string) {
+	files := *t.Store.(*tableStore)
+	files.recorded, files.found = t.Metadata.Location, found
+	_, files.nested = storage.Within(files.recorded, found)
+	t.Store, t.Rebased = &files, true
+	t.ReadOnly = fmt.Sprintf("it was copied or moved from %s, where its metadata says that it is", t.Metadata.Location)
+}
+
+// tableStore is the view that one table has of a store.
+type tableStore struct {
+	inner      storage.Store
+	uuid       string
+	localFiles bool
+	// A moved table's files are recorded under one folder and found under
+	// another, which is nested if it lies inside the first.
+	recorded, found string
+	nested          bool
+}
+
+func refuseLocal(location string) error {
+	return fmt.Errorf("%s: a remote table may not use this machine's files: %w", location, fs.ErrPermission)
+}
+
+// place returns where the file recorded at location really is.
+func (s *tableStore) place(location string) (actual string, moved bool) {
+	if s.found == "" {
+		return location, false
+	}
+	relative, moved := storage.Within(s.recorded, location)
+	if moved && s.nested {
+		_, already := storage.Within(s.found, location)
+		moved = !already
+	}
+	if !moved {
+		return location, false
+	}
+	return storage.Join(s.found, relative), true
+}
+
+func (s *tableStore) forReading(location string) (string, error) {
+	actual, _ := s.place(location)
+	if !s.localFiles && storage.IsLocal(actual) {
+		return "", refuseLocal(location)
+	}
+	return actual, nil
+}
+
+// forWriting keeps a copy from changing itself, or the table that it was copied from.
+func (s *tableStore) forWriting(location string) error {
+	if _, moved := s.place(location); moved {
+		return fmt.Errorf("%s: %w: it was copied or moved", location, ErrReadOnly)
+	}
+	_, err := s.forReading(location)
+	return err
+}
+
+func (s *tableStore) ReadAll(ctx context.Context, location string, limit int64) ([]byte, error) {
+	actual, err := s.forReading(location)
+	if err != nil {
+		return nil, err
+	}
+	return s.inner.ReadAll(ctx, actual, limit)
+}
+
+func (s *tableStore) ReadAt(ctx context.Context, location string, p []byte, off int64) error {
+	actual, err := s.forReading(location)
+	if err != nil {
+		return err
+	}
+	return s.inner.ReadAt(ctx, actual, p, off)
+}
+
+func (s *tableStore) Stat(ctx context.Context, location string) (storage.Info, error) {
+	actual, err := s.forReading(location)
+	if err != nil {
+		return storage.Info{}, err
+	}
+	info, err := s.inner.Stat(ctx, actual)
+	info.Location = location
+	return info, err
+}
+
+func (s *tableStore) List(ctx context.Context, folder string, recursive bool, yield func(storage.Info) error) error {
+	actual, err := s.forReading(folder)
+	if err != nil {
+		return err
+	}
+	return s.inner.List(ctx, actual, recursive, func(info storage.Info) error {
+		info.Location = storage.Join(folder, strings.TrimPrefix(info.Location, storage.Join(actual, "")))
+		return yield(info)
+	})
+}
+
+func (s *tableStore) Names(ctx context.Context, folder, prefix string) ([]string, error) {
+	actual, err := s.forReading(folder)
+	if err != nil {
+		return nil, err
+	}
+	return s.inner.Names(ctx, actual, prefix)
+}
+
+func (s *tableStore) Create(ctx context.Context, location string) (storage.Writer, error) {
+	if err := s.forWriting(location); err != nil {
+		return nil, err
+	}
+	return s.inner.Create(ctx, location)
+}
+
+func (s *tableStore) Put(ctx context.Context, location string, data []byte) error {
+	if err := s.forWriting(location); err != nil {
+		return err
+	}
+	return s.inner.Put(ctx, location, data)
+}
+
+func (s *tableStore) PutIfAbsent(ctx context.Context, location string, data []byte) error {
+	if err := s.forWriting(location); err != nil {
+		return err
+	}
+	return s.inner.PutIfAbsent(ctx, location, data)
+}
+
+func (s *tableStore) Delete(ctx context.Context, location string) error {
+	if err := s.forWriting(location); err != nil {
+		return err
+	}
+	return s.inner.Delete(ctx, location)
+}
+
+// Identity holds the table's UUID, since a table made again in the same place
+// may reuse file names. A refused file gets a name of its own, so that it cannot
+// be had from the cache either.
+func (s *tableStore) Identity(location string) string {
+	actual, err := s.forReading(location)
+	if err != nil {
+		return "refused " + location
+	}
+	return s.uuid + " " + s.inner.Identity(actual)
+}
+
+func (s *tableStore) Remote(location string) bool {
+	actual, _ := s.place(location)
+	return s.inner.Remote(actual)
+}
