@@ -251,10 +251,13 @@ func nullWhere(parent, child arrow.Array) arrow.Array {
 func Size(b arrow.RecordBatch) int64 {
 	var size int64
 	for _, column := range b.Columns() {
-		size += dataSize(column.Data())
+		size += ArraySize(column)
 	}
 	return size
 }
+
+// ArraySize is Size for one array.
+func ArraySize(a arrow.Array) int64 { return dataSize(a.Data()) }
 
 func dataSize(data arrow.ArrayData) (size int64) {
 	for _, buffer := range data.Buffers() {

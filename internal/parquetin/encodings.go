@@ -22,22 +22,12 @@ type decoder interface {
 
 // scratch is working memory that the columns of one read share.
 type scratch struct {
-	all     []int32 // 0, 1, 2, ...
 	rows    []int32
 	values  []int32
 	indexes []uint32
 	levels  []uint32
 	spans   []span
 	numbers []int64
-	bytes   []byte
-}
-
-// every returns the pick of all of n values.
-func (s *scratch) every(n int) []int32 {
-	for len(s.all) < n {
-		s.all = append(s.all, int32(len(s.all)))
-	}
-	return s.all[:n]
 }
 
 func newDecoder(encoding format.Encoding, data []byte, leaf stored, s *scratch) (decoder, error) {
@@ -54,7 +44,7 @@ func newDecoder(encoding format.Encoding, data []byte, leaf stored, s *scratch) 
 			data = data[4:] // the length, which the page also gives
 		}
 		return newIndexed(&dictionary{data: []byte{0, 1}, n: 2}, data, 1, s)
-	case encoding == format.ByteStreamSplit && leaf.width > 1, encoding == format.ByteStreamSplit && leaf.physical == format.FixedLenByteArray:
+	case encoding == format.ByteStreamSplit && leaf.width > 0 && leaf.physical != format.Boolean:
 		if len(data)%leaf.width != 0 {
 			return nil, errShortPage
 		}

@@ -16,20 +16,17 @@ type vector struct {
 	n       int
 	data    []byte
 	offsets []int32
-	limit   int // on len(data)
+	limit   int  // on len(data)
+	lent    bool // a batch refers to the buffers
 }
 
-// reset empties the vector. Unless reuse is set it lets go of its buffers, which
-// a batch now owns, and expects the next batch to be of about the same size.
+// reset empties the vector. Unless reuse is set it leaves lent buffers to their
+// batch, and expects the next batch to be a little larger at most.
 func (v *vector) reset(reuse bool) {
-	if !reuse {
-		size := len(v.data)
-		if v.width == 0 {
-			size += size / 16
-		}
-		v.data, v.offsets = make([]byte, 0, size), make([]int32, 0, len(v.offsets))
+	if v.lent && !reuse {
+		v.data, v.offsets = make([]byte, 0, len(v.data)*33/32), make([]int32, 0, len(v.offsets)*33/32)
 	}
-	v.n, v.data, v.offsets = 0, v.data[:0], v.offsets[:0]
+	v.lent, v.n, v.data, v.offsets = false, 0, v.data[:0], v.offsets[:0]
 	if v.width == 0 {
 		v.offsets = append(v.offsets, 0)
 	}
