@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
+
+	"github.com/icefs/icefs/iceberg"
 )
 
 // DecimalFromBytes reads a big-endian two's complement number, as Parquet and
@@ -35,4 +37,12 @@ func Rescale(v int64, from, to time.Duration) (_ int64, fits bool) {
 		return v/divisor - 1, true
 	}
 	return v / divisor, true
+}
+
+// Unit returns what the values of a time or timestamp type count.
+func Unit(t iceberg.Type) time.Duration {
+	if t.Kind == iceberg.TimestampNs || t.Kind == iceberg.TimestampTzNs {
+		return time.Nanosecond
+	}
+	return time.Microsecond
 }

@@ -65,7 +65,7 @@ func converter(leaf *Node, t iceberg.Type) (conversion, error) {
 			s.unit = day
 		}
 		if from.Kind == iceberg.Date || isTimestamp(from.Kind) || from.Kind == iceberg.Long && s.bare {
-			return toTicks(s, unitOf(t.Kind)), nil
+			return toTicks(s, columnar.Unit(t)), nil
 		}
 	case iceberg.String, iceberg.Binary:
 		if bytes && (s.width == 0 || t.Kind == iceberg.Binary) {
@@ -88,14 +88,7 @@ func mismatch(n *Node, t iceberg.Type) error {
 }
 
 func isTimestamp(k iceberg.Kind) bool {
-	return k == iceberg.Timestamp || k == iceberg.TimestampTz || unitOf(k) == time.Nanosecond
-}
-
-func unitOf(k iceberg.Kind) time.Duration {
-	if k == iceberg.TimestampNs || k == iceberg.TimestampTzNs {
-		return time.Nanosecond
-	}
-	return time.Microsecond
+	return k == iceberg.Timestamp || k == iceberg.TimestampTz || k == iceberg.TimestampNs || k == iceberg.TimestampTzNs
 }
 
 // each makes a conversion from a function that fills out with a value for each of src.

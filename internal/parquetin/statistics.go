@@ -116,7 +116,7 @@ func (n *Node) plain(t iceberg.Type, v any) (_ []byte, known bool) {
 	case int32:
 		return number(uint64(v)), integer
 	case int64:
-		sameUnit := t.Kind == iceberg.Long || s.bare || s.unit == unitOf(t.Kind)
+		sameUnit := t.Kind == iceberg.Long || s.bare || s.unit == columnar.Unit(t)
 		return number(uint64(v)), integer && sameUnit
 	case float32:
 		return n.plain(t, float64(v))
