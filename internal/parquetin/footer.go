@@ -50,7 +50,7 @@ type File struct {
 	// FooterOffset is where the data ends, and FooterBytes the footer's length.
 	FooterOffset, FooterBytes int64
 
-	countedNulls map[chunkID]bool
+	notes map[chunkID]notes
 }
 
 type chunkID struct{ group, column int }
@@ -111,7 +111,7 @@ func (f *File) parse(footer []byte) (err error) {
 	if err != nil {
 		return err
 	}
-	f.countedNulls = survey.countedNulls
+	f.notes = survey.notes
 	if err := thrift.Unmarshal(new(thrift.CompactProtocol), footer[:survey.at], f.Meta); err != nil {
 		return err
 	}
@@ -187,7 +187,14 @@ func (f *File) Chunk(group, column int) (offset, length int64) {
 // NullCount returns a chunk's null count, if its writer recorded one. The field
 // in Meta reads as zero either way.
 func (f *File) NullCount(group, column int) (nulls int64, known bool) {
-	return f.chunkMeta(group, column).Statistics.NullCount, f.countedNulls[chunkID{group, column}]
+	return f.chunkMeta(group, column).Statistics.NullCount, f.notes[chunkID{group, column}].nullCount
+}
+
+// BoundsExact reports whether a chunk's writer stated that both its minimum and
+// its maximum are values of the chunk, and whether it stated anything of either.
+func (f *File) BoundsExact(group, column int) (exact, stated bool) {
+	n := f.notes[chunkID{group, column}]
+	return n.exact == 2, n.exact+n.inexact > 0
 }
 
 func (f *File) chunkMeta(group, column int) *format.ColumnMetaData {

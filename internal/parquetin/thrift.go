@@ -35,18 +35,24 @@ var errThrift = errors.New("damaged Thrift data")
 
 // survey walks a Thrift struct without allocating, to prove that each length in
 // it is backed by bytes before the real decoder believes it. On the way it notes
-// which chunks have a null count, which that decoder cannot tell from zero.
+// what that decoder loses of each chunk's statistics.
 type survey struct {
-	data         []byte
-	at           int
-	damaged      bool
-	path         []int // field ids from the root
-	chunk        chunkID
-	countedNulls map[chunkID]bool
+	data    []byte
+	at      int
+	damaged bool
+	path    []int // field ids from the root
+	chunk   chunkID
+	notes   map[chunkID]notes
+}
+
+// notes says which optional fields a chunk's statistics have.
+type notes struct {
+	nullCount      bool
+	exact, inexact uint8 // how many of the two bounds are stated to be so
 }
 
 func surveyThrift(data []byte) (*survey, error) {
-	s := &survey{data: data, countedNulls: map[chunkID]bool{}}
+	s := &survey{data: data, notes: map[chunkID]notes{}}
 	if s.value(thriftStruct, 0); s.damaged {
 		return nil, errThrift
 	}
@@ -112,15 +118,32 @@ func (s *survey) fields(depth int) {
 			id = int(unzigzag(s.varint()))
 		}
 		s.path = append(s.path, id)
-		// row_groups, columns, meta_data, statistics, null_count
-		if slices.Equal(s.path, []int{4, 1, 3, 12, 3}) {
-			s.countedNulls[s.chunk] = true
+		kind := header & 15
+		// row_groups, columns, meta_data, statistics
+		if len(s.path) == 5 && slices.Equal(s.path[:4], []int{4, 1, 3, 12}) {
+			s.note(id, kind)
 		}
-		if kind := header & 15; kind != thriftTrue && kind != thriftFalse {
+		if kind != thriftTrue && kind != thriftFalse {
 			s.value(kind, depth+1)
 		}
 		s.path = s.path[:len(s.path)-1]
 	}
+}
+
+func (s *survey) note(field int, kind byte) {
+	const nullCount, isMaxExact, isMinExact = 3, 7, 8
+	n := s.notes[s.chunk]
+	switch {
+	case field == nullCount:
+		n.nullCount = true
+	case field != isMaxExact && field != isMinExact:
+		return
+	case kind == thriftTrue:
+		n.exact++
+	default:
+		n.inexact++
+	}
+	s.notes[s.chunk] = n
 }
 
 func (s *survey) list(depth int) {

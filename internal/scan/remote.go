@@ -17,7 +17,8 @@ import (
 // column chunk, so reading one column fetches no other, and every reader of a
 // chunk asks for the same pieces.
 const (
-	pieceBytes = 2 << 20
+	// PieceBytes is the size of a piece, counted from the start of its chunk.
+	PieceBytes = 2 << 20
 	// requestBytes bounds the neighbouring pieces that share one request.
 	requestBytes = 4 << 20
 	// aheadBytes is how far a sequential reader of one chunk is served ahead.
@@ -32,8 +33,8 @@ type span struct{ start, end int64 }
 func (chunk span) pieces(start, end int64) []span {
 	var pieces []span
 	start = max(start, chunk.start)
-	for at := start - (start-chunk.start)%pieceBytes; at < min(end, chunk.end) && start < end; at += pieceBytes {
-		pieces = append(pieces, span{at, min(at+pieceBytes, chunk.end)})
+	for at := start - (start-chunk.start)%PieceBytes; at < min(end, chunk.end) && start < end; at += PieceBytes {
+		pieces = append(pieces, span{at, min(at+PieceBytes, chunk.end)})
 	}
 	return pieces
 }
@@ -51,17 +52,27 @@ type piece struct {
 	err   error
 }
 
-// copyTo waits for the piece and copies what it has of the bytes at off.
-func (p *piece) copyTo(ctx context.Context, dst []byte, off int64) error {
+func (p *piece) wait(ctx context.Context) error {
 	select {
 	case <-ctx.Done():
 		return ctx.Err()
 	case <-p.ready:
+		return p.err
 	}
-	if p.err == nil {
+}
+
+// copyPieces fills dst with the bytes at off, which lie in the first of the pieces on.
+func copyPieces(ctx context.Context, pieces []*piece, dst []byte, off int64) error {
+	for _, p := range pieces {
+		if p.start >= off+int64(len(dst)) {
+			break
+		}
+		if err := p.wait(ctx); err != nil {
+			return err
+		}
 		copy(dst[max(0, p.start-off):], p.data[max(0, off-p.start):])
 	}
-	return p.err
+	return nil
 }
 
 // request is one ranged read that fills several pieces.
@@ -134,14 +145,42 @@ func (r *Reader) ReadRange(ctx context.Context, f *File, p []byte, off int64) er
 	if !r.Remote(f) || len(p) == 0 {
 		return r.store.ReadAt(ctx, f.Location, p, off)
 	}
-	end := off + int64(len(p))
-	spans, chunk, err := r.cover(ctx, f, off, end)
+	pieces, err := r.startRange(ctx, f, span{off, off + int64(len(p))})
 	if err != nil {
 		return err
 	}
+	return copyPieces(ctx, pieces, p, off)
+}
+
+// Range is ReadRange into a slice that must not be changed. A range within one
+// piece of a remote file is not copied.
+func (r *Reader) Range(ctx context.Context, f *File, off int64, n int) ([]byte, error) {
+	if !r.Remote(f) || n == 0 {
+		p := make([]byte, n)
+		return p, r.ReadRange(ctx, f, p, off)
+	}
+	pieces, err := r.startRange(ctx, f, span{off, off + int64(n)})
+	if err != nil {
+		return nil, err
+	}
+	if len(pieces) > 1 {
+		p := make([]byte, n)
+		return p, copyPieces(ctx, pieces, p, off)
+	}
+	if err := pieces[0].wait(ctx); err != nil {
+		return nil, err
+	}
+	return pieces[0].data[off-pieces[0].start:][:n:n], nil
+}
+
+func (r *Reader) startRange(ctx context.Context, f *File, wanted span) ([]*piece, error) {
+	spans, chunk, err := r.cover(ctx, f, wanted.start, wanted.end)
+	if err != nil {
+		return nil, err
+	}
 	var running sync.WaitGroup
 	pieces := r.fetch(ctx, f, spans, &running)
-	if last := spans[len(spans)-1]; off <= last.start {
+	if last := spans[len(spans)-1]; wanted.start <= last.start {
 		// Each piece goes by itself, so that none is asked for twice.
 		for _, ahead := range chunk.pieces(last.end, last.end+aheadBytes) {
 			if len(r.requests) < maxRequests/2 {
@@ -149,12 +188,7 @@ func (r *Reader) ReadRange(ctx context.Context, f *File, p []byte, off int64) er
 			}
 		}
 	}
-	for _, piece := range pieces {
-		if err := piece.copyTo(ctx, p, off); err != nil {
-			return err
-		}
-	}
-	return nil
+	return pieces, nil
 }
 
 // cover returns pieces that hold a range, and the chunk of the last one.
@@ -195,7 +229,6 @@ func chunksBetween(file *parquetin.File, start, end int64) []span {
 // remoteChunks serves one reader that goes forward through several chunks at
 // once. It holds their current pieces itself, so a small cache costs no requests.
 type remoteChunks struct {
-	source  *source
 	chunks  []span // in order
 	held    [][]*piece
 	start   func(spans []span) []*piece
@@ -215,7 +248,7 @@ func (s *source) remoteColumns(ctx context.Context, group int, columns []int) *r
 }
 
 func (s *source) remoteChunks(ctx context.Context, chunks []span) *remoteChunks {
-	c := &remoteChunks{source: s, chunks: chunks}
+	c := &remoteChunks{chunks: chunks}
 	ctx, c.stop = context.WithCancel(ctx)
 	c.start = func(spans []span) []*piece { return s.fetch(ctx, s.file, spans, &c.running) }
 	return c
@@ -259,18 +292,10 @@ func (c *remoteChunks) read(ctx context.Context, p []byte, off int64) error {
 		from = held[len(held)-1].end
 	}
 	// Reading ahead grows with what has been read, so a glance costs one piece.
-	ahead := min(off-chunk.start, max(pieceBytes, 2*aheadBytes/int64(len(c.chunks))), aheadBytes)
+	ahead := min(off-chunk.start, max(PieceBytes, 2*aheadBytes/int64(len(c.chunks))), aheadBytes)
 	if from < chunk.end {
 		held = append(held, c.start(chunk.pieces(from, end+ahead))...)
 	}
 	c.held[i] = held
-	for _, piece := range held {
-		if piece.start >= end {
-			break
-		}
-		if err := piece.copyTo(ctx, p, off); err != nil {
-			return err
-		}
-	}
-	return nil
+	return copyPieces(ctx, held, p, off)
 }
