@@ -114,3 +114,11 @@ func (t Test) mightMatchRange(b Bounds) bool {
 		return (lower <= prefix || strings.HasPrefix(lower, prefix)) && (b.Upper == nil || prefix <= text(b.Upper))
 	}
 }
+
+// Exactly returns the bounds of one primitive value, which may be null or NaN.
+func Exactly(v any) Bounds {
+	if v == nil || isNaN(v) {
+		return Bounds{MayHaveNull: v == nil, MayHaveNaN: v != nil}
+	}
+	return Bounds{Lower: v, Upper: v, MayHaveValue: true}
+}

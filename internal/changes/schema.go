@@ -1,0 +1,66 @@
+package changes
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/icefs/icefs/iceberg"
+)
+
+const (
+	typeName = "_change_type"
+	// typeID is the id that the specification reserves for that column.
+	typeID = 2147483543
+
+	inserted = "INSERT"
+	deleted  = "DELETE"
+)
+
+// Schema returns the columns of to, and then _change_type. Going back in time, a deleted row may
+// not fit those columns, so each is made as wide and as optional as it is in from.
+func Schema(from, to *iceberg.Schema) (*iceberg.Schema, error) {
+	if slices.ContainsFunc(to.Fields, func(f iceberg.Field) bool { return f.Name == typeName }) {
+		return nil, fmt.Errorf("changes of a table that has a column named %s: %w", typeName, errors.ErrUnsupported)
+	}
+	changeType := iceberg.Field{ID: typeID, Name: typeName, Type: iceberg.Type{Kind: iceberg.String}, Required: true}
+	return &iceberg.Schema{Fields: append(widen(to.Fields, from.Fields), changeType)}, nil
+}
+
+func widen(fields, others []iceberg.Field) []iceberg.Field {
+	byID := make(map[int]*iceberg.Field, len(others))
+	for i := range others {
+		byID[others[i].ID] = &others[i]
+	}
+	fields = slices.Clone(fields)
+	for i := range fields {
+		f, other := &fields[i], byID[fields[i].ID]
+		if other == nil {
+			f.Required = f.Required && f.InitialDefault != nil
+			continue
+		}
+		f.Required = f.Required && other.Required
+		if f.Type.Nested() {
+			f.Type.Fields = widen(f.Type.Fields, other.Type.Fields)
+		} else if promotes(f.Type, other.Type) {
+			f.Type = other.Type
+			f.InitialDefault, f.WriteDefault = iceberg.Promote(f.InitialDefault, f.Type), iceberg.Promote(f.WriteDefault, f.Type)
+		}
+	}
+	return fields
+}
+
+// promotes reports whether a column of type from may later have become to.
+func promotes(from, to iceberg.Type) bool {
+	switch from.Kind {
+	case iceberg.Int:
+		return to.Kind == iceberg.Long
+	case iceberg.Float:
+		return to.Kind == iceberg.Double
+	case iceberg.Date:
+		return to.Kind == iceberg.Timestamp || to.Kind == iceberg.TimestampNs
+	case iceberg.Decimal:
+		return to.Kind == iceberg.Decimal && to.Precision > from.Precision
+	}
+	return from.Kind == iceberg.Unknown
+}
