@@ -1,0 +1,140 @@
+package text
+
+import (
+	"bytes"
+	"unicode/utf8"
+)
+
+// byteSet is the bytes that may need escaping in a format.
+type byteSet struct {
+	has     [256]bool
+	members []byte
+}
+
+const (
+	csvSpecial = ",\"\n\r"
+	// tsvLetters are PostgreSQL's escapes for tsvSpecial.
+	tsvSpecial = "\\\t\n\r\b\f\v"
+	tsvLetters = `\tnrbfv`
+)
+
+func specialBytes(format Format) *byteSet {
+	s := new(byteSet)
+	switch format {
+	case JSONL:
+		for b := range len(s.has) {
+			s.has[b] = b < ' ' || b == '"' || b == '\\' || b >= utf8.RuneSelf
+		}
+	case TSV:
+		s.members = []byte(tsvSpecial + `"`)
+	default:
+		s.members = []byte(csvSpecial + byteOrderMark[:1])
+	}
+	for _, b := range s.members {
+		s.has[b] = true
+	}
+	return s
+}
+
+// in reports whether text has a byte of the set.
+func (s *byteSet) in(text []byte) bool {
+	if len(text) > 128 && s.members != nil {
+		// A vector search for each member beats one pass by the byte.
+		for _, b := range s.members {
+			if bytes.IndexByte(text, b) >= 0 {
+				return true
+			}
+		}
+		return false
+	}
+	for _, b := range text {
+		if s.has[b] {
+			return true
+		}
+	}
+	return false
+}
+
+// appendText prints text as one field of CSV or TSV.
+func (e *encoder) appendText(dst, text []byte) []byte {
+	formula := e.format == ExcelCSV && startsLikeFormula(text)
+	switch {
+	case !formula && len(text) > 0 && !e.special.in(text):
+		return append(dst, text...)
+	case e.format == TSV:
+		return appendTSV(dst, text)
+	}
+	// At the start of a file, a byte order mark that is not quoted would be dropped.
+	quoted := len(text) == 0 || bytes.ContainsAny(text, csvSpecial) || bytes.HasPrefix(text, []byte(byteOrderMark))
+	if quoted {
+		dst = append(dst, '"')
+	}
+	if formula {
+		dst = append(dst, '\'')
+	}
+	for quote := bytes.IndexByte(text, '"'); quote >= 0; quote = bytes.IndexByte(text, '"') {
+		dst, text = append(append(dst, text[:quote+1]...), '"'), text[quote+1:]
+	}
+	if dst = append(dst, text...); quoted {
+		dst = append(dst, '"')
+	}
+	return dst
+}
+
+// startsLikeFormula also knows the full-width signs, which East Asian versions
+// of Excel accept, and that some spreadsheets trim spaces first.
+func startsLikeFormula(text []byte) bool {
+	switch first, _ := utf8.DecodeRune(bytes.TrimLeft(text, " ")); first {
+	case '=', '+', '-', '@', '\t', '\r', '\n', '＝', '＋', '－', '＠':
+		return true
+	}
+	return false
+}
+
+func appendTSV(dst, text []byte) []byte {
+	// Staging takes such a value for a spreadsheet's quoting unless it is marked.
+	if last := len(text) - 1; last > 0 && text[0] == '"' && text[last] == '"' && bytes.Contains(text[1:last], []byte(`""`)) {
+		dst = append(dst, '\\')
+	}
+	for _, b := range text {
+		if b < ' ' || b == '\\' {
+			if i := bytes.IndexByte([]byte(tsvSpecial), b); i >= 0 {
+				dst, b = append(dst, '\\'), tsvLetters[i]
+			}
+		}
+		dst = append(dst, b)
+	}
+	return dst
+}
+
+// appendJSONString also escapes the characters at which some readers split
+// lines, and replaces bytes that are not UTF-8, which JSON cannot hold.
+func appendJSONString(dst, text []byte) []byte {
+	const digits = "0123456789abcdef"
+	dst = append(dst, '"')
+	clean := 0
+	for i := 0; i < len(text); {
+		r, size := rune(text[i]), 1
+		if r >= utf8.RuneSelf {
+			r, size = utf8.DecodeRune(text[i:])
+		}
+		i += size
+		if r >= ' ' && r != '"' && r != '\\' && r != '\u0085' && r != '\u2028' && r != '\u2029' && (r != utf8.RuneError || size > 1) {
+			continue
+		}
+		dst, clean = append(append(dst, text[clean:i-size]...), '\\'), i
+		switch r {
+		case '"', '\\':
+			dst = append(dst, byte(r))
+		case '\n':
+			dst = append(dst, 'n')
+		case '\r':
+			dst = append(dst, 'r')
+		case '\t':
+			dst = append(dst, 't')
+		default:
+			dst = append(dst, 'u', digits[r>>12], digits[r>>8&15], digits[r>>4&15], digits[r&15])
+		}
+	}
+	return append(append(dst, text[clean:]...), '"')
+}

@@ -1,0 +1,153 @@
+package text
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/hex"
+	"math"
+	"math/bits"
+	"strconv"
+
+	"github.com/apache/arrow-go/v18/arrow/decimal128"
+)
+
+// slot is room at the end of the output. Its methods write a value with whole
+// words, leaving rubbish after it, and return its length, or zero to decline.
+type slot [64]byte
+
+const (
+	asciiZeros = 0x3030303030303030
+	wordLimit  = 100_000_000 // eight digits
+)
+
+// digitWord returns the eight decimal digits of v, the first in the lowest byte.
+// Each step halves every lane at once, dividing by multiplication.
+func digitWord(v uint64) uint64 {
+	high := v / 10000
+	fours := high | (v-high*10000)<<32
+	high = fours * 10486 >> 20 & 0x0000007f0000007f
+	twos := high | (fours-high*100)<<16
+	high = twos * 103 >> 10 & 0x000f000f000f000f
+	return high | (twos-high*10)<<8
+}
+
+func (s *slot) word(at uint, w uint64) { binary.LittleEndian.PutUint64(s[at%32:], w) }
+
+// sign writes a minus sign if v needs one.
+func (s *slot) sign(v int64) (n uint, magnitude uint64) {
+	s[0] = '-'
+	if v < 0 {
+		return 1, -uint64(v)
+	}
+	return 0, uint64(v)
+}
+
+func (s *slot) integer(v int64) uint {
+	n, magnitude := s.sign(v)
+	if magnitude >= wordLimit {
+		return s.digits(n, magnitude)
+	}
+	w := digitWord(magnitude)
+	zeros := uint(bits.TrailingZeros64(w|1<<56)) / 8
+	s.word(n, (w|asciiZeros)>>(8*zeros%64))
+	return n + 8 - zeros
+}
+
+// digits writes any number at n, and returns where it ends.
+func (s *slot) digits(n uint, v uint64) uint {
+	w, zeros := digitWord(v%wordLimit), uint(0)
+	if v >= wordLimit {
+		n = s.digits(n, v/wordLimit)
+	} else {
+		zeros = uint(bits.TrailingZeros64(w|1<<56)) / 8
+	}
+	s.word(n, (w|asciiZeros)>>(8*zeros))
+	return n + 8 - zeros
+}
+
+func (s *slot) decimal(v decimal128.Num, scale uint) uint {
+	low := int64(v.LowBits())
+	n, magnitude := s.sign(low)
+	if v.HighBits() != low>>63 || scale > 7 {
+		return 0
+	}
+	if scale == 0 {
+		return s.digits(n, magnitude)
+	}
+	var w uint64
+	var zeros uint
+	if magnitude < wordLimit {
+		w = digitWord(magnitude)
+		zeros = min(uint(bits.TrailingZeros64(w))/8, 7-scale)
+	} else {
+		n, w = s.digits(n, magnitude/wordLimit), digitWord(magnitude%wordLimit)
+	}
+	w |= asciiZeros
+	s.word(n, w>>(8*zeros%64))
+	n += 8 - zeros - scale
+	s.word(n, w>>(8*(8-scale)%64)<<8|'.')
+	return n + 1 + scale
+}
+
+// short copies a string of up to 32 bytes, unless it is empty or too near the end of data.
+func (s *slot) short(data []byte, start, end int32) uint {
+	if end-start > 32 || int(start)+32 > len(data) {
+		return 0
+	}
+	from := (*[32]byte)(data[start:])
+	first, second := [16]byte(from[:16]), [16]byte(from[16:])
+	*(*[16]byte)(s[:16]), *(*[16]byte)(s[16:]) = first, second
+	return uint(end - start)
+}
+
+func appendDecimal(dst []byte, v decimal128.Num, scale int) []byte {
+	high, low := uint64(v.HighBits()), v.LowBits()
+	if v.HighBits() < 0 {
+		dst, high, low = append(dst, '-'), ^high, -low
+		if low == 0 {
+			high++
+		}
+	}
+	var digits [40]byte
+	for at := len(digits) - 8; at >= 0; at -= 8 {
+		var rest uint64
+		low, rest = bits.Div64(high%wordLimit, low, wordLimit)
+		high /= wordLimit
+		binary.LittleEndian.PutUint64(digits[at:], digitWord(rest)|asciiZeros)
+	}
+	point, first := len(digits)-scale, 0
+	for first < point-1 && digits[first] == '0' {
+		first++
+	}
+	if dst = append(dst, digits[first:point]...); scale > 0 {
+		dst = append(append(dst, '.'), digits[point:]...)
+	}
+	return dst
+}
+
+// appendFloat prints the fewest digits that read back as f. A whole number keeps
+// ".0", so that a reader which guesses types does not settle on integers.
+func appendFloat(dst []byte, f float64, bitSize int) []byte {
+	switch abs := math.Abs(f); {
+	case math.IsNaN(f):
+		return append(dst, "NaN"...)
+	case math.IsInf(f, 1):
+		return append(dst, "Infinity"...)
+	case math.IsInf(f, -1):
+		return append(dst, "-Infinity"...)
+	case abs != 0 && (abs < 1e-4 || abs >= 1e16):
+		return strconv.AppendFloat(dst, f, 'e', -1, bitSize)
+	}
+	start := len(dst)
+	if dst = strconv.AppendFloat(dst, f, 'f', -1, bitSize); bytes.IndexByte(dst[start:], '.') < 0 {
+		dst = append(dst, ".0"...)
+	}
+	return dst
+}
+
+func appendUUID(dst, id []byte) []byte {
+	for _, n := range [...]int{4, 2, 2, 2} {
+		dst, id = append(hex.AppendEncode(dst, id[:n]), '-'), id[n:]
+	}
+	return hex.AppendEncode(dst, id)
+}
