@@ -8,6 +8,7 @@
 package columnar
 
 import (
+	"errors"
 	"iter"
 	"strconv"
 
@@ -21,6 +22,9 @@ type Batches = iter.Seq2[arrow.RecordBatch, error]
 
 // FieldIDKey is the field metadata key that holds the Iceberg field id.
 const FieldIDKey = "PARQUET:field_id"
+
+// ErrNoIDs refuses a file whose every column would read as missing.
+var ErrNoIDs = errors.New("it has no field ids, and the table has no name mapping (schema.name-mapping.default)")
 
 // Of returns a stream of the given batches.
 func Of(batches ...arrow.RecordBatch) Batches {

@@ -1,14 +1,42 @@
 package scan
 
 import (
+	"bytes"
 	"context"
-	"errors"
-	"fmt"
+	"io"
 
 	"github.com/icefs/icefs/iceberg"
+	"github.com/icefs/icefs/internal/avroin"
 	"github.com/icefs/icefs/internal/parquetin"
 )
 
-func (s *source) readAvro(context.Context, *iceberg.Schema, parquetin.Rows, parquetin.Emit) error {
-	return fmt.Errorf("files in Avro: %w", errors.ErrUnsupported)
+// readAvro goes through the whole file, whichever rows are wanted: Avro has no
+// index, and only its end shows that no block is missing.
+func (s *source) readAvro(ctx context.Context, schema *iceberg.Schema, rows parquetin.Rows, emit parquetin.Emit) error {
+	var file io.Reader = bytes.NewReader(s.whole)
+	if s.whole == nil {
+		read := parquetin.ReadFunc(s.direct)
+		if s.Remote(s.file) && s.file.Size > 0 {
+			remote := s.remoteChunks(ctx, []span{{0, s.file.Size}})
+			defer remote.close()
+			read = remote.read
+		}
+		file = io.NewSectionReader(readerAt(func(p []byte, off int64) error { return read(ctx, p, off) }), 0, s.file.Size)
+	}
+	return avroin.Read(ctx, file, avroin.Request{
+		Schema: schema, Mapping: s.mapping, Unmapped: s.file.hasConstant, Missing: s.missing, Rows: s.file.Records,
+		Wanted: func(position int64) bool {
+			return (rows.Only == nil || rows.Only.Contains(uint64(position))) &&
+				(rows.Except == nil || !rows.Except.Contains(uint64(position)))
+		},
+	}, emit)
+}
+
+type readerAt func(p []byte, off int64) error
+
+func (read readerAt) ReadAt(p []byte, off int64) (int, error) {
+	if err := read(p, off); err != nil {
+		return 0, err
+	}
+	return len(p), nil
 }

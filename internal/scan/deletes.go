@@ -114,7 +114,7 @@ func (r *Reader) deletionVector(ctx context.Context, d *Delete) (*roaring64.Bitm
 	if err != nil {
 		return nil, err
 	}
-	vector, err := roaring64.New(), fmt.Errorf("a deletion vector of %d bytes: %w", len(blob), errors.ErrUnsupported)
+	vector, err := iceberg.DecodeDeletionVector(blob)
 	if err != nil {
 		return nil, err
 	}

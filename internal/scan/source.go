@@ -11,6 +11,7 @@ import (
 
 	"github.com/icefs/icefs/cache"
 	"github.com/icefs/icefs/iceberg"
+	"github.com/icefs/icefs/internal/columnar"
 	"github.com/icefs/icefs/internal/parquetin"
 )
 
@@ -111,7 +112,7 @@ func (r *Reader) footer(ctx context.Context, f *File) (*parquetin.File, error) {
 			return nil, 0, err
 		}
 		if !file.HasIDs() && len(r.options.NameMapping) == 0 {
-			return nil, 0, errNoIDs
+			return nil, 0, columnar.ErrNoIDs
 		}
 		// The spec puts a partition value before a column that is found by name.
 		file.MapNames(r.options.NameMapping, f.hasConstant)
@@ -122,9 +123,6 @@ func (r *Reader) footer(ctx context.Context, f *File) (*parquetin.File, error) {
 	}
 	return file, f.checkRows(file.Rows())
 }
-
-// errNoIDs refuses a file whose every column would read as null.
-var errNoIDs = errors.New("it has no field ids, and the table has no name mapping (schema.name-mapping.default)")
 
 // readFooter returns the footer and then the file's size in eight bytes.
 func (r *Reader) readFooter(ctx context.Context, f *File) ([]byte, error) {
