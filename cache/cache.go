@@ -19,6 +19,9 @@ const (
 	DefaultDisk   = 10 << 30
 )
 
+// One part in ringShare of the memory is for the entries of View.
+const ringShare = 3
+
 // Options says where a cache lives and how large it may grow.
 type Options struct {
 	// Dir holds the disk tier. If it is empty the cache is memory only.
@@ -46,6 +49,7 @@ type Cache struct {
 	memory  *memory
 	disk    *disk // nil if memory only
 	flights flights
+	views   views
 
 	hits, diskHits, misses atomic.Int64
 }
@@ -58,6 +62,7 @@ const (
 	kindValue
 	kindBlobIndex
 	kindBlobBlock
+	kindView
 )
 
 type entryKey struct {
@@ -77,7 +82,10 @@ func Open(o Options) (*Cache, error) {
 	if o.Disk == 0 {
 		o.Disk = DefaultDisk
 	}
-	c := &Cache{memory: newMemory(o.Memory)}
+	c := &Cache{memory: newMemory(o.Memory - o.Memory/ringShare)}
+	c.views.ring = newRing(o.Memory / ringShare)
+	c.views.buffers.New = func() any { return new([]byte) }
+	c.views.filling, c.views.made = map[entryKey]chan struct{}{}, map[uint64]struct{}{}
 	if o.Dir != "" {
 		var err error
 		if c.disk, err = openDisk(o.Dir, o.Disk, o.Memory/8); err != nil {
@@ -91,6 +99,7 @@ func Open(o Options) (*Cache, error) {
 // so their failures show in Stats and not here.
 func (c *Cache) Close() error {
 	if c.disk != nil {
+		c.saveRing(func() bool { return false }, true)
 		c.disk.flush()
 	}
 	return nil
@@ -100,7 +109,8 @@ func (c *Cache) Close() error {
 func (c *Cache) Stats() Stats {
 	s := Stats{
 		Hits: c.hits.Load(), DiskHits: c.diskHits.Load(), Misses: c.misses.Load(),
-		MemoryBytes: c.memory.size(), MemoryLimit: c.memory.limit,
+		MemoryBytes: c.memory.size() + c.views.ring.size(),
+		MemoryLimit: c.memory.limit + int64(c.views.ring.capacity),
 	}
 	if d := c.disk; d != nil {
 		s.Damaged, s.WriteErrors = d.damaged.Load(), d.writeErrors.Load()

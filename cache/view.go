@@ -1,0 +1,186 @@
+package cache
+
+import (
+	"bytes"
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/icefs/icefs/internal/guard"
+)
+
+// quietTime is how long fills must have paused before the ring is written to
+// disk. Writing an entry costs about as much as making it, so a first reader
+// should not have to share the processors with that.
+const quietTime = 500 * time.Millisecond
+
+// views is the state behind View.
+type views struct {
+	ring    *ring
+	buffers sync.Pool // of *[]byte
+
+	mu      sync.Mutex
+	filling map[entryKey]chan struct{}
+	// made remembers, by hash, keys that were filled lately.
+	made map[uint64]struct{}
+
+	lastFill  atomic.Int64 // Unix nanoseconds
+	scheduled atomic.Bool
+	saveMu    sync.Mutex
+	closed    bool
+}
+
+// View lends the entry called key to use, which must be brief, must not call
+// the cache and must not keep the slice. It suits bulk data that is cheap to
+// make again: fill appends the entry to a recycled buffer, and a hit allocates
+// nothing.
+//
+// Such an entry goes to disk when the cache is next idle or closed, if it is
+// still in memory then, and at once if it has had to be made twice.
+func (c *Cache) View(ctx context.Context, key string, fill func(ctx context.Context, buffer []byte) ([]byte, error), use func([]byte)) error {
+	name := entryKey{kindView, key}
+	for {
+		if c.viewMemory(name, use) {
+			return nil
+		}
+		done, mine := c.views.claim(name)
+		if mine {
+			return c.fillView(ctx, name, fill, use)
+		}
+		// If that fill fails or is cancelled, a waiter takes its place.
+		select {
+		case <-done:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func (c *Cache) viewMemory(key entryKey, use func([]byte)) bool {
+	if !c.views.ring.view(key, use) {
+		held, ok := c.memory.get(key)
+		if !ok {
+			return false
+		}
+		use(held.([]byte))
+	}
+	c.hits.Add(1)
+	return true
+}
+
+func (v *views) claim(key entryKey) (done chan struct{}, mine bool) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	done, taken := v.filling[key]
+	if !taken {
+		v.filling[key] = make(chan struct{})
+	}
+	return done, !taken
+}
+
+func (v *views) unclaim(key entryKey) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	close(v.filling[key])
+	delete(v.filling, key)
+}
+
+// madeBefore records a fill, and reports whether it is a recent one repeated.
+func (v *views) madeBefore(key entryKey) bool {
+	const remembered = 1 << 16
+	hash := xxh3.HashString(key.name)
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	_, again := v.made[hash]
+	if len(v.made) == remembered {
+		clear(v.made)
+	}
+	v.made[hash] = struct{}{}
+	return again
+}
+
+func (c *Cache) fillView(ctx context.Context, key entryKey, fill func(context.Context, []byte) ([]byte, error), use func([]byte)) (err error) {
+	v := &c.views
+	defer guard.Recover(&err)
+	defer v.unclaim(key)
+	if c.viewMemory(key, use) {
+		return nil
+	}
+	buffer := v.buffers.Get().(*[]byte)
+	defer v.buffers.Put(buffer)
+	data, onDisk := c.loadView(key, *buffer)
+	if !onDisk {
+		c.misses.Add(1)
+		if data, err = fill(ctx, (*buffer)[:0]); err != nil {
+			return err
+		}
+	}
+	*buffer = data
+	use(data)
+	save := c.disk != nil && !onDisk
+	urgent := save && v.madeBefore(key)
+	inRing := v.ring.put(key, data, !save || urgent)
+	if !inRing {
+		c.memory.put(key, bytes.Clone(data), int64(len(data)))
+	}
+	switch {
+	case urgent || save && !inRing:
+		c.disk.store(key, data)
+	case save:
+		c.saveWhenQuiet()
+	}
+	return nil
+}
+
+func (c *Cache) loadView(key entryKey, buffer []byte) ([]byte, bool) {
+	if c.disk == nil {
+		return nil, false
+	}
+	data, ok := c.disk.read(key, func(size int64) []byte { return slices.Grow(buffer[:0], int(size))[:size] })
+	if ok {
+		c.diskHits.Add(1)
+	}
+	return data, ok
+}
+
+func (c *Cache) saveWhenQuiet() {
+	c.views.lastFill.Store(time.Now().UnixNano())
+	if c.views.scheduled.CompareAndSwap(false, true) {
+		time.AfterFunc(quietTime, c.saveIfQuiet)
+	}
+}
+
+func (c *Cache) saveIfQuiet() {
+	v := &c.views
+	v.scheduled.Store(false)
+	busy := func() bool { return time.Since(time.Unix(0, v.lastFill.Load())).Abs() < quietTime }
+	if !c.saveRing(busy, false) && v.scheduled.CompareAndSwap(false, true) {
+		time.AfterFunc(quietTime, c.saveIfQuiet)
+	}
+}
+
+// saveRing writes the ring's new entries to disk, and reports whether it got
+// through them all before the cache became busy.
+func (c *Cache) saveRing(busy func() bool, closing bool) bool {
+	v := &c.views
+	v.saveMu.Lock()
+	defer v.saveMu.Unlock()
+	if v.closed {
+		return true
+	}
+	v.closed = closing
+	var buffer []byte
+	for !busy() {
+		key, data, ok := v.ring.nextUnsaved(buffer)
+		if !ok {
+			return true
+		}
+		c.disk.store(key, data)
+		buffer = data
+	}
+	return false
+}
