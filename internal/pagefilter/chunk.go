@@ -46,9 +46,9 @@ type Chunk struct {
 	// Length is that of a fixed-length byte array.
 	Length         int
 	MaxRep, MaxDef int
-	// MakeOptional gives a column that has no levels the definition levels of
-	// an optional one.
-	MakeOptional bool
+	// FlipOptional turns a column with no levels into an optional one, or an
+	// optional one that is not nested into a required one.
+	FlipOptional bool
 
 	// Rows counts the source's rows. Live are those to keep: at least one, in
 	// order, with no overlap.

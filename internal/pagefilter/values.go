@@ -35,6 +35,9 @@ func (f *filter) filterPage(p *page.Page, out *output) error {
 	if err != nil {
 		return err
 	}
+	if c.FlipOptional && total(values) != total(f.levels) {
+		return errors.New("it is required, but holds a null")
+	}
 	if err := f.filterLevels(parts); err != nil {
 		return err
 	}
@@ -58,12 +61,12 @@ func (f *filter) filterLevels(parts page.Parts) (err error) {
 			return fmt.Errorf("repetition levels: %w", err)
 		}
 	}
-	if c.MaxDef > 0 {
+	if c.MaxDef > 0 && !c.FlipOptional {
 		if out, err = f.runs.filterSized(out, parts.Def, page.LevelWidth(c.MaxDef), f.levels); err != nil {
 			return fmt.Errorf("definition levels: %w", err)
 		}
 	}
-	if c.MakeOptional {
+	if c.MaxDef == 0 && c.FlipOptional {
 		out = AppendLevels(out, 1, total(f.levels))
 	}
 	f.encodedLevels = out
