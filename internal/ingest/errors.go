@@ -1,0 +1,80 @@
+package ingest
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+)
+
+// Limits on a file. Past them it is refused without being read further.
+const (
+	// MaxRecordSize bounds one line, or one JSON object, in bytes.
+	MaxRecordSize = 64 << 20
+	// MaxColumns bounds the fields of one line.
+	MaxColumns = 20_000
+	// MaxDepth bounds the nesting of JSON values.
+	MaxDepth = 100
+)
+
+// shownLength bounds the text of a value or name in an error.
+const shownLength = 200
+
+// Error says why a file is refused, and where.
+type Error struct {
+	File string
+	// Line counts from 1, and is 0 for a fault of the whole file. In Parquet
+	// it is the number of the row.
+	Line          int64
+	Column, Value string
+	Cause         error
+
+	row bool // Line is a row
+}
+
+func (e *Error) Error() string {
+	var place []string
+	switch {
+	case e.Line > 0 && e.row:
+		place = append(place, fmt.Sprintf("row %d", e.Line))
+	case e.Line > 0:
+		place = append(place, fmt.Sprintf("line %d", e.Line))
+	}
+	if e.Column != "" {
+		place = append(place, fmt.Sprintf("column %q", e.Column))
+	}
+	if e.Value != "" {
+		place = append(place, fmt.Sprintf("value %q", e.Value))
+	}
+	if len(place) == 0 {
+		return fmt.Sprintf("%s: %v", e.File, e.Cause)
+	}
+	return fmt.Sprintf("%s: %s: %v", e.File, strings.Join(place, ", "), e.Cause)
+}
+
+func (e *Error) Unwrap() error { return e.Cause }
+
+// refuse makes an error for a line, or with line 0 for the file.
+func refuse(line int64, format string, args ...any) *Error {
+	return &Error{Line: line, Cause: fmt.Errorf(format, args...)}
+}
+
+// shown shortens text for an error message.
+func shown[T string | []byte](text T) string {
+	if len(text) <= shownLength {
+		return string(text)
+	}
+	end := shownLength
+	for end > 0 && !utf8.RuneStart(text[end]) {
+		end--
+	}
+	return string(text[:end]) + "…"
+}
+
+// after moves an error that counts lines within a chunk down by the lines before the chunk.
+func after(lines int64, err error) error {
+	if e := (*Error)(nil); errors.As(err, &e) && e.Line > 0 {
+		e.Line += lines
+	}
+	return err
+}

@@ -1,0 +1,204 @@
+package ingest
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"iter"
+	"regexp"
+)
+
+// jsonStart tells JSON from a CSV file whose header starts with a bracket.
+var jsonStart = regexp.MustCompile(`^\s*(\{\s*("|\}|/[/*]|'|$)|\[\s*(\{|\[|\]\s*$|/[/*]|$))`)
+
+// jsonFile reads objects, one for each row: one after another, as in JSON
+// Lines, or in an array, which may be the one list in an outer object.
+type jsonFile struct {
+	in      *input
+	names   *names
+	array   bool
+	wrapper string // the outer object's key for the array
+	wrapped bool
+	start   int // of the first row, in the text
+	lines   int32
+}
+
+func (f *File) openJSON(head []byte) (*jsonFile, error) {
+	j := &jsonFile{in: f.in, names: f.names}
+	s := jsonScanner{text: head, keep: true}
+	if s.peek() == '{' {
+		j.findWrapped(&s)
+	}
+	if j.array = s.peek() == '['; j.array {
+		j.start, j.lines = s.pos+1, s.lines
+	} else if s.peek() != '{' {
+		return nil, &Error{Line: int64(s.lines) + 1, Cause: s.unexpected("an object, or an array of objects")}
+	}
+	return j, nil
+}
+
+// findWrapped moves s to the rows of {"count": 2, "data": [{…}, {…}]}. An
+// object with a key that names a column is a row itself.
+func (j *jsonFile) findWrapped(s *jsonScanner) {
+	probe, found := *s, errors.New("found")
+	err := probe.each(func() error {
+		key, err := probe.key()
+		if err != nil {
+			return err
+		}
+		j.wrapper = string(probe.text[key.start:key.end])
+		if j.names.find(j.wrapper) != unknownName {
+			return errors.ErrUnsupported
+		}
+		if startsRows(probe) {
+			return found
+		}
+		_, err = probe.value()
+		return err
+	})
+	if j.wrapped = errors.Is(err, found); j.wrapped {
+		*s = probe
+	}
+}
+
+// startsRows reports whether an array of objects starts at s.
+func startsRows(s jsonScanner) bool {
+	if s.peek() != '[' {
+		return false
+	}
+	s.pos++
+	return s.peek() == '{'
+}
+
+func (j *jsonFile) firstLine() int64 { return int64(j.lines) }
+
+func (j *jsonFile) chunks(size int, pool *buffers) iter.Seq2[chunk, error] {
+	return j.in.chunks(int64(j.start), size, j.afterObject, pool)
+}
+
+// afterObject returns where the first row after want starts.
+func (j *jsonFile) afterObject(text []byte, want int) int {
+	// Inside valid JSON, a brace never follows another across a bare line end.
+	if end := afterLine(text, want); !j.array && end > 0 && text[end] == '{' && bytes.HasSuffix(bytes.TrimRight(text[:end], "\r\n"), []byte("}")) {
+		return end
+	}
+	depth := 0
+	for i := 0; i < len(text) && depth >= 0; i++ {
+		switch text[i] {
+		case '"':
+			for i = find(text, i+1, '"', '\\', '\n'); i+1 < len(text) && text[i] == '\\'; {
+				i = find(text, i+2, '"', '\\', '\n')
+			}
+			if i < len(text) && text[i] == '\n' {
+				return len(text) // whoever reads the chunk reports the fault
+			}
+		case '{', '[':
+			if depth == 0 && i > want {
+				return i
+			}
+			if depth++; depth > MaxDepth {
+				return len(text)
+			}
+		case '}', ']':
+			depth--
+		}
+	}
+	return -1
+}
+
+func (j *jsonFile) split(c chunk, b *block) error {
+	members := memberReader{names: j.names}
+	return j.eachRow(c, &b.height, func(s *jsonScanner) error {
+		for i := range b.columns {
+			b.columns[i] = append(b.columns[i], cell{})
+		}
+		b.lines = append(b.lines, s.lines+1)
+		return members.read(s, b.columns, len(b.lines)-1, s.lines)
+	})
+}
+
+// eachRow calls read at the start of each row of a chunk, and counts its lines.
+func (j *jsonFile) eachRow(c chunk, height *int64, read func(*jsonScanner) error) error {
+	s := &jsonScanner{text: c.text}
+	err := j.readRows(s, c.last, read)
+	*height = int64(s.lines)
+	if err == nil && c.oversized || errors.Is(err, errJSONCut) && c.oversized {
+		err = fmt.Errorf("the line or object is longer than the limit of %d MiB", MaxRecordSize>>20)
+	}
+	if err == nil {
+		return nil
+	}
+	fault := &Error{Cause: err}
+	errors.As(err, &fault)
+	fault.Line = int64(s.lines) + 1
+	return fault
+}
+
+func (j *jsonFile) readRows(s *jsonScanner, last bool, read func(*jsonScanner) error) error {
+	for {
+		switch next := s.peek(); {
+		case next == 0 && (!j.array || !last):
+			return nil
+		case next == ']' && j.array:
+			return j.finish(s)
+		case next != '{':
+			return s.unexpected("an object for each row")
+		}
+		if err := read(s); err != nil {
+			return err
+		}
+		switch next := s.peek(); {
+		case next == ',':
+			if s.pos++; s.peek() == ']' {
+				return errors.New("invalid JSON: a trailing comma before ']'")
+			}
+		case j.array && next != ']':
+			return s.unexpected("',' or ']'")
+		}
+	}
+}
+
+// finish checks what follows the array of rows.
+func (j *jsonFile) finish(s *jsonScanner) error {
+	s.pos++
+	for j.wrapped && s.peek() == ',' {
+		s.pos++
+		key, err := s.key()
+		if err != nil {
+			return err
+		}
+		if name := s.text[key.start:key.end]; startsRows(*s) || j.names.find(string(name)) != unknownName {
+			return j.notWrapper()
+		}
+		if _, err := s.value(); err != nil {
+			return err
+		}
+	}
+	if j.wrapped {
+		if s.peek() != '}' {
+			return s.unexpected("',' or '}'")
+		}
+		if s.pos++; s.peek() != 0 {
+			return j.notWrapper()
+		}
+	}
+	if s.peek() != 0 {
+		return s.unexpected("the end of the file after the array of rows")
+	}
+	return nil
+}
+
+// errNotWrapper says that an object which seemed to hold the rows is followed by more data.
+var errNotWrapper = errors.New("unknown column; nor does it hold all the rows, since other data follows it")
+
+func (j *jsonFile) notWrapper() error { return &Error{Column: shown(j.wrapper), Cause: errNotWrapper} }
+
+func (j *jsonFile) describe() string {
+	switch {
+	case j.wrapped:
+		return fmt.Sprintf("JSON, the array of objects under %q", shown(j.wrapper))
+	case j.array:
+		return "JSON, an array of objects"
+	}
+	return "JSON Lines"
+}

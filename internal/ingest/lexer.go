@@ -1,0 +1,235 @@
+package ingest
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math/bits"
+	"strings"
+)
+
+// style is how a delimited file protects delimiters and line ends in its values.
+type style uint8
+
+const (
+	styleQuoted  style = iota // RFC 4180; an empty field is null
+	styleEscaped              // PostgreSQL's backslashes; \N is null, and an empty field is empty text
+	stylePlain                // neither; an empty field is null
+)
+
+// The letters of PostgreSQL's escapes, and the bytes that they stand for.
+const (
+	escapeLetters = `\tnrbfv"`
+	escapedBytes  = "\\\t\n\r\b\f\v\""
+)
+
+var errOpenQuote = errors.New("an open quote is never closed")
+
+type dialect struct {
+	delimiter byte
+	style     style
+	spaced    bool // spaces follow each delimiter, and are not part of the value
+}
+
+// lexer splits delimited text into records. A line ends at LF, CRLF or CR.
+type lexer struct {
+	dialect
+	text    []byte
+	pos     int
+	lines   int32  // line ends passed
+	cells   []cell // of the last record
+	escaped bool   // whether any of them is
+}
+
+// find returns the position of the first a, b or c from pos on, or the end of
+// the text. Fields are too short for bytes.IndexByte to pay, so it compares
+// eight bytes at a time in a register.
+func find(text []byte, pos int, a, b, c byte) int {
+	const low, high = 0x0101010101010101, 0x8080808080808080
+	for ; pos+8 <= len(text); pos += 8 {
+		word := binary.LittleEndian.Uint64(text[pos:])
+		x, y, z := word^(low*uint64(a)), word^(low*uint64(b)), word^(low*uint64(c))
+		if found := ((x-low)&^x | (y-low)&^y | (z-low)&^z) & high; found != 0 {
+			return pos + bits.TrailingZeros64(found)>>3
+		}
+	}
+	for pos < len(text) && text[pos] != a && text[pos] != b && text[pos] != c {
+		pos++
+	}
+	return pos
+}
+
+// lineEnd returns the position after the line end at pos.
+func lineEnd(text []byte, pos int) int {
+	if pos+1 < len(text) && text[pos] == '\r' && text[pos+1] == '\n' {
+		return pos + 2
+	}
+	return min(pos+1, len(text))
+}
+
+// record reads the next record into l.cells. It leaves the text as it is.
+func (l *lexer) record() error {
+	text, pos := l.text, l.pos
+	l.cells, l.escaped = l.cells[:0], false
+	for {
+		if l.spaced {
+			pos = skipSpaces(text, pos)
+		}
+		c := cell{start: uint32(pos), kind: cellBare}
+		if pos < len(text) && text[pos] == '"' && l.style == styleQuoted {
+			var err error
+			if c, pos, err = l.quoted(pos); err != nil {
+				return err
+			}
+		} else {
+			pos = find(text, pos, l.delimiter, '\n', '\r')
+			c.end = uint32(pos)
+		}
+		if l.cells = append(l.cells, c); len(l.cells) > MaxColumns {
+			return fmt.Errorf("the line has more columns than the limit of %d", MaxColumns)
+		}
+		if pos == len(text) || text[pos] != l.delimiter {
+			break
+		}
+		pos++
+	}
+	if l.style == styleEscaped {
+		l.markEscapes(bytes.IndexByte(text[l.pos:pos], '\\') >= 0)
+	}
+	l.lines += int32(count(pos < len(text)))
+	l.pos = lineEnd(text, pos)
+	return nil
+}
+
+func skipSpaces(text []byte, pos int) int {
+	for pos < len(text) && text[pos] == ' ' {
+		pos++
+	}
+	return pos
+}
+
+// quoted reads the field whose opening quote is at pos.
+func (l *lexer) quoted(pos int) (c cell, end int, err error) {
+	text := l.text
+	c = cell{start: uint32(pos + 1), kind: cellQuoted}
+	for pos++; ; {
+		pos = find(text, pos, '"', '\n', '\r')
+		switch {
+		case pos == len(text):
+			c.end = uint32(pos)
+			l.cells = append(l.cells, c)
+			return c, pos, errOpenQuote
+		case text[pos] != '"':
+			pos = lineEnd(text, pos)
+			l.lines++
+		case pos+1 < len(text) && text[pos+1] == '"':
+			c.escaped, l.escaped = true, true
+			pos += 2
+		default:
+			c.end, end = uint32(pos), pos+1
+			if end < len(text) && text[end] == l.delimiter {
+				return c, end, nil
+			}
+			if end = skipSpaces(text, end); end < len(text) && text[end] != l.delimiter && text[end] != '\n' && text[end] != '\r' {
+				l.cells = append(l.cells, c)
+				return c, end, errors.New(`text follows a closing quote: an open quote is not closed, or a quote inside quotes is not doubled ("")`)
+			}
+			return c, end, nil
+		}
+	}
+}
+
+func (l *lexer) markEscapes(backslash bool) {
+	for i := range l.cells {
+		c := &l.cells[i]
+		c.kind = cellText
+		switch text := l.text[c.start:c.end]; {
+		case !backslash:
+		case string(text) == `\N`:
+			c.kind = cellNull
+		case bytes.IndexByte(text, '\\') >= 0:
+			c.escaped, l.escaped = true, true
+		}
+	}
+}
+
+// unescape rewrites the escaped cells of the last record where they lie.
+func (l *lexer) unescape() {
+	for i := range l.cells {
+		if c := &l.cells[i]; c.escaped {
+			c.end, c.escaped = c.start+uint32(len(l.style.unescape(l.text[c.start:c.end]))), false
+		}
+	}
+}
+
+// unescape overwrites text. As in PostgreSQL, a backslash before a character
+// that is no escape stands for that character.
+func (s style) unescape(text []byte) []byte {
+	out := text[:0]
+	for i := 0; i < len(text); i++ {
+		c := text[i]
+		switch {
+		case s == styleQuoted && c == '"':
+			i++
+		case s == styleEscaped && c == '\\' && i+1 < len(text):
+			i++
+			if c = text[i]; strings.IndexByte(escapeLetters, c) >= 0 {
+				c = escapedBytes[strings.IndexByte(escapeLetters, c)]
+			}
+		}
+		out = append(out, c)
+	}
+	return out
+}
+
+// strings returns a copy of the last record.
+func (l *lexer) strings() []string {
+	fields := make([]string, len(l.cells))
+	for i, c := range l.cells {
+		text := l.text[c.start:c.end]
+		if c.escaped {
+			text = l.style.unescape(bytes.Clone(text))
+		}
+		fields[i] = string(text)
+	}
+	return fields
+}
+
+// afterLine is the boundary of text that has a record on each line. It does
+// not cut at the very end, where a CR may yet be followed by its LF.
+func afterLine(text []byte, want int) int {
+	if end := lineEnd(text, find(text, min(want, len(text)), '\n', '\r', '\r')); end < len(text) {
+		return end
+	}
+	return -1
+}
+
+// afterEvenQuotes guesses the boundary of quoted text, at the speed of memory,
+// by counting quotes. A stray one, as in 5" nail, can mislead it; the lexer
+// then finds the chunk to end inside quotes, and afterRecord takes over.
+func (d dialect) afterEvenQuotes(text []byte, want int) int {
+	quotes := 0
+	for from, end := 0, afterLine(text, want); end >= 0; from, end = end, afterLine(text, end) {
+		if quotes += bytes.Count(text[from:end], []byte(`"`)); quotes%2 == 0 {
+			return end
+		}
+	}
+	return d.afterRecord(text, want)
+}
+
+// afterRecord finds the boundary by reading every record.
+func (d dialect) afterRecord(text []byte, want int) int {
+	l := lexer{dialect: d, text: text}
+	for l.pos <= want && l.pos < len(text) {
+		if err := l.record(); errors.Is(err, errOpenQuote) {
+			return -1
+		} else if err != nil {
+			return len(text) // whoever reads the chunk reports the fault
+		}
+	}
+	if l.pos == len(text) {
+		return -1
+	}
+	return l.pos
+}
