@@ -149,7 +149,9 @@ func (c *commit) deletePositions(dead []storedRow) {
 		scope = func(r storedRow) string { return iceberg.PartitionKey(r.file.SpecID, r.file.Partition) }
 	}
 	for _, group := range groups(dead, scope) {
-		slices.SortFunc(group, func(a, b storedRow) int { return cmp.Or(cmp.Compare(a.file.Path, b.file.Path), cmp.Compare(a.pos, b.pos)) })
+		slices.SortFunc(group, func(a, b storedRow) int {
+			return cmp.Or(cmp.Compare(a.file.Path, b.file.Path), cmp.Compare(a.pos, b.pos))
+		})
 		rows := make([]Row, len(group))
 		for i, r := range group {
 			rows[i] = Row{r.file.Path, r.pos}
@@ -184,7 +186,9 @@ func (c *commit) writeVectors(dead []storedRow) {
 	check(c.table.t, err)
 	location := c.table.location("data", "-position-deletes.puffin")
 	c.table.put(location, data)
-	c.drop = func(f *iceberg.DataFile) bool { return f.Format == iceberg.Puffin && targets[f.ReferencedDataFile] != nil }
+	c.drop = func(f *iceberg.DataFile) bool {
+		return f.Format == iceberg.Puffin && targets[f.ReferencedDataFile] != nil
+	}
 	for i, v := range vectors {
 		c.added = append(c.added, iceberg.DataFile{
 			Content: iceberg.PositionDeletes, Format: iceberg.Puffin, Path: location, Size: int64(len(data)), Records: int64(v.Positions.GetCardinality()),

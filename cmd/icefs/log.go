@@ -1,0 +1,81 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/icefs/icefs/iceberg"
+	"github.com/icefs/icefs/internal/metatable"
+)
+
+func newLogCommand(g *globals) *cobra.Command {
+	var options metatable.LogOptions
+	var branch string
+	var all bool
+	cmd := &cobra.Command{
+		Use:   "log SOURCE [REF]",
+		Short: "Print a table's history, newest first",
+		Long: `Print a snapshot and its ancestors, newest first, as git log does. REF is a
+branch, a tag or a snapshot id, and is main unless given. Times are in UTC.`,
+		Example: `  icefs log s3://lake/sales/orders
+  icefs log ./orders audit --oneline -n 5`,
+		Args: cobra.RangeArgs(1, 2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			refs := slices.DeleteFunc(append([]string{branch}, args[1:]...), func(ref string) bool { return ref == "" })
+			if len(refs) > 1 || all && len(refs) > 0 {
+				return usagef("give only one of REF, --branch and --all")
+			}
+			s, err := g.open(cmd.Context(), args[0], oneShot())
+			if err != nil {
+				return err
+			}
+			defer s.close()
+			handle, err := s.table()
+			if err != nil {
+				return err
+			}
+			table, err := handle.Current(cmd.Context())
+			if err != nil {
+				return err
+			}
+			snapshots, err := loggedSnapshots(table.Metadata, cmp.Or(append(refs, iceberg.MainBranch)...), all)
+			if err != nil {
+				return err
+			}
+			return metatable.WriteLog(cmd.OutOrStdout(), table.Metadata, snapshots, options)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&branch, "branch", "", "start from this `branch`, as REF does")
+	flags.BoolVar(&all, "all", false, "print every snapshot, whatever branch it is on")
+	flags.IntVarP(&options.Limit, "max-count", "n", -1, "print at most `N` snapshots")
+	flags.BoolVar(&options.OneLine, "oneline", false, "print one line for each snapshot")
+	flags.BoolVar(&options.Verbose, "summary", false, "print each snapshot's whole summary")
+	return cmd
+}
+
+func loggedSnapshots(meta *iceberg.Metadata, ref string, all bool) ([]*iceberg.Snapshot, error) {
+	if all {
+		snapshots := slices.Clone(meta.Snapshots)
+		slices.Reverse(snapshots)
+		slices.SortStableFunc(snapshots, func(a, b *iceberg.Snapshot) int {
+			return cmp.Or(cmp.Compare(b.SequenceNumber, a.SequenceNumber), cmp.Compare(b.TimestampMs, a.TimestampMs))
+		})
+		return snapshots, nil
+	}
+	head := meta.Head(ref)
+	if id, err := strconv.ParseInt(ref, 10, 64); head == nil && err == nil {
+		head = meta.SnapshotByID(id)
+	}
+	switch {
+	case head != nil:
+		return slices.Collect(meta.Ancestors(head.ID)), nil
+	case ref == iceberg.MainBranch:
+		return nil, nil
+	}
+	return nil, fmt.Errorf("the table has no branch, tag or snapshot %q", ref)
+}

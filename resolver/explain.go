@@ -1,0 +1,193 @@
+package resolver
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/icefs/icefs/iceberg"
+	"github.com/icefs/icefs/internal/guard"
+	"github.com/icefs/icefs/internal/plan"
+	"github.com/icefs/icefs/internal/redact"
+	"github.com/icefs/icefs/internal/scan"
+)
+
+const (
+	// explainedFiles bounds the footers that explain.txt reads and the files that it names.
+	explainedFiles = 1000
+	footersAtOnce  = 16
+)
+
+// report is the text of explain.txt.
+type report struct{ bytes.Buffer }
+
+func (r *report) line(label, format string, args ...any) {
+	fmt.Fprintf(r, "%-12s%s\n", label, fmt.Sprintf(format, args...))
+}
+
+func (s selection) explain(ctx context.Context) ([]byte, error) {
+	var r report
+	q, err := s.query(ctx)
+	if err == nil {
+		r.describe(s, q)
+		if s.from != nil {
+			err = r.changes(ctx, s, q)
+		} else {
+			err = r.scan(ctx, q)
+		}
+	}
+	if err != nil {
+		return nil, s.fail(ctx, err)
+	}
+	return r.Bytes(), nil
+}
+
+func (r *report) describe(s selection, q query) {
+	if s.from != nil {
+		r.line("from", "%s", s.from.name())
+	}
+	r.line("snapshot", "%s", s.name())
+	if len(s.path) > 0 {
+		r.line("partition", "%s", strings.Join(s.path, "/"))
+	}
+	for _, test := range s.filter {
+		r.line("where", "%s", test)
+	}
+	if s.columns == nil {
+		r.line("columns", "all %d", len(q.whole.Fields))
+		return
+	}
+	names := make([]string, len(s.columns))
+	for i, id := range s.columns {
+		names[i] = q.whole.NameByID(id)
+	}
+	r.line("columns", "%s", strings.Join(names, ", "))
+}
+
+func (r *report) scan(ctx context.Context, q query) error {
+	planned, err := q.planner.Plan(ctx, q.snapshot, q.Query)
+	if err != nil {
+		return err
+	}
+	counts, tasks := planned.Report, planned.Tasks
+	shown := tasks[:min(len(tasks), explainedFiles)]
+	groups, failures := pruneRowGroups(ctx, q, shown)
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	var sum scan.Pruning
+	for _, g := range groups {
+		sum.RowGroups, sum.ByStatistics, sum.ByBloom = sum.RowGroups+g.RowGroups, sum.ByStatistics+g.ByStatistics, sum.ByBloom+g.ByBloom
+	}
+	r.WriteByte('\n')
+	r.line("manifests", "%d of %d read; pruned %d by partition summaries", counts.Manifests-counts.ManifestsBySummary, counts.Manifests, counts.ManifestsBySummary)
+	r.line("files", "%d of %d read; pruned %d with their manifests, %d by partition, %d by column bounds",
+		len(tasks), counts.Files, counts.FilesBySummary, counts.FilesByPartition, counts.FilesByBounds)
+	r.line("row groups", "%d of %d read; pruned %d by statistics, %d by bloom filters", groupsRead(sum), sum.RowGroups, sum.ByStatistics, sum.ByBloom)
+	if len(shown) < len(tasks) {
+		r.line("", "(counted in the first %d files, which are listed below)", len(shown))
+	}
+	r.line("deletes", "%s", describeDeletes(tasks...))
+	r.line("index", "none used")
+	for i, task := range shown {
+		fmt.Fprintf(r, "\n%s\n", redact.URL(task.File.Location))
+		if failures[i] != nil {
+			r.line("  error", "%v", failures[i])
+		} else {
+			r.line("  reads", "%d of %d row groups; the file has %d rows in %d bytes", groupsRead(groups[i]), groups[i].RowGroups, task.File.Records, task.File.Size)
+		}
+		r.deletesOf(task)
+	}
+	return nil
+}
+
+func groupsRead(p scan.Pruning) int { return p.RowGroups - p.ByStatistics - p.ByBloom }
+
+// pruneRowGroups keeps going past a file that cannot be read, since explain.txt is where to find it.
+func pruneRowGroups(ctx context.Context, q query, tasks []plan.Task) ([]scan.Pruning, []error) {
+	groups, failures := make([]scan.Pruning, len(tasks)), make([]error, len(tasks))
+	var group guard.Group
+	group.SetLimit(footersAtOnce)
+	for i := range tasks {
+		group.Go(func() error {
+			defer guard.Recover(&failures[i])
+			groups[i], failures[i] = q.planner.Reader().Explain(ctx, tasks[i].File, q.request())
+			return nil
+		})
+	}
+	_ = group.Wait() // every failure is in failures
+	return groups, failures
+}
+
+func (r *report) deletesOf(task plan.Task) {
+	for _, d := range task.File.Deletes {
+		r.line("  deletes", "%d positions in %s", d.Records, redact.URL(d.Location))
+	}
+	count := 0
+	for _, group := range task.File.Equality {
+		count += len(newerThan(group, task.File.Sequence))
+	}
+	if count > 0 {
+		r.line("  deletes", "by the keys in %d equality delete files", count)
+	}
+}
+
+func newerThan(group *scan.EqualityGroup, sequence int64) []*scan.Delete {
+	first, _ := slices.BinarySearchFunc(group.Files, sequence+1, func(d *scan.Delete, s int64) int { return int(d.Sequence - s) })
+	return group.Files[first:]
+}
+
+func describeDeletes(tasks ...plan.Task) string {
+	positions, vectors, equality := map[string]bool{}, 0, 0
+	oldest := map[*scan.EqualityGroup]int64{}
+	for _, task := range tasks {
+		for _, d := range task.File.Deletes {
+			if d.Format == iceberg.Puffin {
+				vectors++
+			} else {
+				positions[d.Location] = true
+			}
+		}
+		for _, group := range task.File.Equality {
+			if sequence, seen := oldest[group]; !seen || task.File.Sequence < sequence {
+				oldest[group] = task.File.Sequence
+			}
+		}
+	}
+	for group, sequence := range oldest {
+		equality += len(newerThan(group, sequence))
+	}
+	return fmt.Sprintf("%d position delete files, %d deletion vectors, %d equality delete files", len(positions), vectors, equality)
+}
+
+func (r *report) changes(ctx context.Context, s selection, q query) error {
+	d, err := s.difference(ctx, q)
+	if err != nil {
+		return err
+	}
+	r.WriteByte('\n')
+	r.line("files", "%d removed, %d added, %d under other deletes; no other is read", len(d.Removed), len(d.Added), len(d.Changed))
+	changed := make([]plan.Task, len(d.Changed))
+	for i, change := range d.Changed {
+		changed[i] = change.After
+	}
+	r.line("deletes", "%s", describeDeletes(slices.Concat(d.Removed, d.Added, changed)...))
+	r.files("removed", d.Removed)
+	r.files("added", d.Added)
+	r.files("changed", changed)
+	return nil
+}
+
+func (r *report) files(label string, tasks []plan.Task) {
+	if len(tasks) > 0 {
+		r.WriteByte('\n')
+	}
+	for _, task := range tasks[:min(len(tasks), explainedFiles)] {
+		r.line(label, "%s", redact.URL(task.File.Location))
+	}
+	if len(tasks) > explainedFiles {
+		r.line(label, "and %d more", len(tasks)-explainedFiles)
+	}
+}

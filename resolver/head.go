@@ -1,0 +1,103 @@
+package resolver
+
+import (
+	"context"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/icefs/icefs/internal/columnar"
+	"github.com/icefs/icefs/internal/scan"
+)
+
+const headRows = 100
+
+// head returns the first rows of the selection. It reads no more manifests, files and batches than
+// it takes to find them.
+func (s selection) head(ctx context.Context) (rows, error) {
+	q, err := s.query(ctx)
+	if err == nil {
+		err = q.schema.Supported()
+	}
+	if err != nil {
+		return rows{}, err
+	}
+	source := q.batches(ctx)
+	if s.from != nil {
+		all, err := s.changedRows(ctx, q)
+		if err != nil {
+			return rows{}, err
+		}
+		source = inOrder(ctx, all.segments(ctx))
+	}
+	batches, err := firstRows(source, headRows)
+	if err != nil {
+		return rows{}, err
+	}
+	// So few rows are best named by their own values.
+	key := newKey("head", q.schema)
+	for _, batch := range batches {
+		for row := range int(batch.NumRows()) {
+			var values []byte
+			for _, column := range batch.Columns() {
+				values = columnar.AppendKey(values, column, row)
+			}
+			key.add(string(values))
+		}
+	}
+	segment := scan.Segment{Key: key.String(), Rows: func(context.Context) columnar.Batches { return columnar.Of(batches...) }}
+	return converted(s.config().Cache, segment.Key, q.schema, oneSegment(segment)), nil
+}
+
+// batches reads one file after another, with no reading ahead.
+func (q query) batches(ctx context.Context) columnar.Batches {
+	return columnar.Stream(func(emit func(arrow.RecordBatch) bool) error {
+		for tasks, err := range q.planner.Stream(ctx, q.snapshot, q.Query) {
+			if err != nil {
+				return err
+			}
+			for i := range tasks {
+				for batch, err := range q.planner.Reader().Rows(ctx, tasks[i].File, q.request()) {
+					if err != nil || !emit(batch) {
+						return err
+					}
+				}
+			}
+		}
+		return nil
+	})
+}
+
+func inOrder(ctx context.Context, segments scan.Segments) columnar.Batches {
+	return columnar.Stream(func(emit func(arrow.RecordBatch) bool) error {
+		for segment, err := range segments {
+			if err != nil {
+				return err
+			}
+			for batch, err := range segment.Rows(ctx) {
+				if err != nil || !emit(batch) {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+}
+
+// firstRows copies the rows out, so that keeping them does not keep their large batches.
+func firstRows(source columnar.Batches, count int) ([]arrow.RecordBatch, error) {
+	var batches []arrow.RecordBatch
+	for batch, err := range source {
+		if err != nil {
+			return nil, err
+		}
+		wanted := make([]int32, min(count, int(batch.NumRows())))
+		for i := range wanted {
+			wanted[i] = int32(i)
+		}
+		batches = append(batches, columnar.Take(batch, wanted))
+		if count -= len(wanted); count == 0 {
+			break
+		}
+	}
+	return batches, nil
+}

@@ -1,0 +1,102 @@
+package resolver
+
+import (
+	"context"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/icefs/icefs/internal/metatable"
+	"github.com/icefs/icefs/internal/scan"
+)
+
+// metaDir shows the table's newest metadata.
+type metaDir struct{ table *table }
+
+func (d metaDir) Info() Info { return d.table.changing(KindDir) }
+
+func (metaDir) List(context.Context) ([]Entry, error) {
+	entries := []Entry{{"schema.json", KindFile}, {"metadata.json", KindFile}, {"staged.jsonl", KindFile}}
+	for _, name := range metatable.Names() {
+		entries = append(entries, Entry{name + ".csv", KindFile}, Entry{name + ".parquet", KindFile})
+	}
+	return sorted(entries), nil
+}
+
+func (d metaDir) Lookup(ctx context.Context, name string) (Node, error) {
+	if _, err := d.table.current(ctx); err != nil {
+		return nil, err
+	}
+	switch name {
+	case "schema.json":
+		return d.table.document(func(v *version) ([]byte, error) { return metatable.SchemaJSON(v.meta) }), nil
+	case "metadata.json":
+		return d.table.document(func(v *version) ([]byte, error) { return metatable.MetadataJSON(v.meta) }), nil
+	case "staged.jsonl":
+		return d.stagedLog(ctx)
+	}
+	stem, extension, _ := strings.Cut(name, ".")
+	f, known := parseFormat(extension)
+	if !known || !slices.Contains(metatable.Names(), stem) {
+		return nil, noSuchName(name)
+	}
+	return rowsFile{
+		info: d.table.changing(KindFile), cache: d.table.tree.config.Cache, format: f,
+		rows: func(ctx context.Context) (rows, error) { return d.rows(ctx, stem) },
+		fail: func(_ context.Context, err error) error { return readFailure(err) },
+	}, nil
+}
+
+// document is a small file made from the table's newest version.
+func (t *table) document(render func(*version) ([]byte, error)) File {
+	return smallFile{info: t.changing(KindFile), bytes: func(ctx context.Context) ([]byte, error) {
+		v, err := t.current(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return render(v)
+	}}
+}
+
+func (d metaDir) stagedLog(ctx context.Context) (Node, error) {
+	_, path, err := d.table.stagedFiles(ctx)
+	if err != nil {
+		return nil, err
+	}
+	file := localFile{path: path, info: d.table.changing(KindFile)}
+	if stat, err := os.Stat(path); err == nil {
+		file.info.ModTime = stat.ModTime()
+	}
+	return file, nil
+}
+
+func (d metaDir) rows(ctx context.Context, name string) (rows, error) {
+	v, err := d.table.current(ctx)
+	if err != nil {
+		return rows{}, err
+	}
+	head, err := d.table.head(v)
+	if err != nil {
+		return rows{}, readFailure(err)
+	}
+	t, err := metatable.Open(ctx, name, metatable.Source{Metadata: v.meta, Head: head, Planner: v.planner})
+	if err != nil {
+		return rows{}, err
+	}
+	// A catalog need not give each version a location, or give it only once.
+	key := newKey("meta/"+name, t.Schema)
+	for _, part := range []string{d.table.handle.Key(), v.meta.UUID, v.loaded.MetadataLocation, strconv.FormatInt(v.meta.LastUpdatedMs, 10), headName(v.meta, head)} {
+		key.add(part)
+	}
+	whole := key.String()
+	return converted(d.table.tree.config.Cache, whole, t.Schema, func(context.Context) scan.Segments {
+		return func(yield func(scan.Segment, error) bool) {
+			for i, part := range t.Parts {
+				if !yield(scan.Segment{Key: whole + " " + strconv.Itoa(i), Rows: part}, nil) {
+					return
+				}
+			}
+		}
+	}), nil
+}

@@ -1,0 +1,215 @@
+package resolver
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/icefs/icefs/iceberg"
+	"github.com/icefs/icefs/internal/changes"
+	"github.com/icefs/icefs/internal/extent"
+	"github.com/icefs/icefs/internal/plan"
+	"github.com/icefs/icefs/internal/predicate"
+	"github.com/icefs/icefs/internal/scan"
+	"github.com/icefs/icefs/internal/stitch"
+)
+
+// selection is the rows that a path stands for.
+type selection struct {
+	view
+	// from, if set, makes them the changes since that view.
+	from *view
+	// path leads to a partition directory. ownOnly leaves out the directories below it.
+	path    []string
+	ownOnly bool
+	filter  predicate.Filter
+	columns []int // nil for all
+}
+
+func (s selection) config() Config { return s.table.tree.config }
+
+func (s selection) fail(ctx context.Context, err error) error {
+	if s.from != nil {
+		return failure(ctx, err, s.view, *s.from)
+	}
+	return failure(ctx, err, s.view)
+}
+
+// wholeSchema returns the columns before any are selected.
+func (s selection) wholeSchema(ctx context.Context) (*iceberg.Schema, error) {
+	to, err := s.scene(ctx)
+	if err != nil || s.from == nil {
+		return to.schema, err
+	}
+	from, err := s.from.scene(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if from.snapshot == nil {
+		return changes.Schema(to.schema, to.schema)
+	}
+	return changes.Schema(from.schema, to.schema)
+}
+
+func (s selection) folder(ctx context.Context) (*folder, error) {
+	scene, err := s.scene(ctx)
+	if err != nil {
+		return nil, err
+	}
+	f, err := newLayout(s.view, scene).find(ctx, s.path)
+	if f == nil && err == nil {
+		// Only a snapshot that follows the current schema can change its names.
+		return nil, s.stale()
+	}
+	return f, err
+}
+
+// query is a selection made ready to plan.
+type query struct {
+	plan.Query
+	snapshot *iceberg.Snapshot
+	meta     *iceberg.Metadata
+	planner  *plan.Planner
+	// whole has every column, and schema the selected ones.
+	whole, schema *iceberg.Schema
+}
+
+func (q query) request() scan.Request { return scan.Request{Schema: q.schema, Filter: q.Filter} }
+
+func (s selection) query(ctx context.Context) (query, error) {
+	scene, err := s.scene(ctx)
+	if err != nil {
+		return query{}, err
+	}
+	q := query{Query: plan.Query{Filter: s.filter}, snapshot: scene.snapshot, meta: scene.meta}
+	if q.planner, err = scene.planner(); err != nil {
+		return query{}, err
+	}
+	if q.whole, err = s.wholeSchema(ctx); err != nil {
+		return query{}, err
+	}
+	q.schema = s.project(q.whole)
+	if len(s.path) > 0 || s.ownOnly {
+		f, err := s.folder(ctx)
+		if err != nil {
+			return query{}, err
+		}
+		if q.Partitions = f.own; !s.ownOnly {
+			q.Partitions = f.partitions()
+		}
+	}
+	return q, nil
+}
+
+func (s selection) rows(ctx context.Context) (rows, error) {
+	q, err := s.query(ctx)
+	if err == nil {
+		err = q.schema.Supported()
+	}
+	switch {
+	case err != nil:
+		return rows{}, err
+	case s.from != nil:
+		return s.changedRows(ctx, q)
+	case s.filter != nil:
+		return s.filteredRows(ctx, q)
+	}
+	return rows{schema: q.schema, segments: q.segments, parquet: func(ctx context.Context) (extent.File, error) {
+		if len(s.path) > 0 && s.columns == nil {
+			s.openAhead(ctx)
+		}
+		planned, err := q.planner.Plan(ctx, q.snapshot, q.Query)
+		if err != nil {
+			return nil, err
+		}
+		return s.stitched(ctx, q, planned.Tasks)
+	}}, nil
+}
+
+func (s selection) stitched(ctx context.Context, q query, tasks []plan.Task) (extent.File, error) {
+	options := stitch.Options{StatisticsOf: q.prunedColumns(tasks)}
+	return stitch.Open(ctx, s.config().Cache, q.planner.Reader(), q.schema, plan.Files(tasks), options)
+}
+
+// segments plans as it goes, so that the first rows of a huge table come at once.
+func (q query) segments(ctx context.Context) scan.Segments {
+	return func(yield func(scan.Segment, error) bool) {
+		for tasks, err := range q.planner.Stream(ctx, q.snapshot, q.Query) {
+			if err != nil {
+				yield(scan.Segment{}, err)
+				return
+			}
+			for segment, err := range q.planner.Reader().Segments(ctx, plan.Files(tasks), q.request()) {
+				if !yield(segment, err) || err != nil {
+					return
+				}
+			}
+		}
+	}
+}
+
+// prunedColumns returns the columns whose statistics readers gain most from. They follow from the
+// snapshot alone, and not from the table's present settings, or a file's bytes could change.
+func (q query) prunedColumns(tasks []plan.Task) []int {
+	specs, orders := map[int]bool{}, map[int]bool{}
+	for i := range tasks {
+		file := &tasks[i].Entry.File
+		specs[file.SpecID] = true
+		if file.SortOrderID != nil {
+			orders[*file.SortOrderID] = true
+		}
+	}
+	ids := slices.Clone(q.whole.IdentifierFieldIDs)
+	for id := range specs {
+		for _, field := range q.meta.SpecByID(id).Fields {
+			if field.Transform.Kind != iceberg.Void {
+				ids = append(ids, field.SourceID)
+			}
+		}
+	}
+	for _, order := range q.meta.SortOrders {
+		for _, field := range order.Fields {
+			if orders[order.ID] {
+				ids = append(ids, field.SourceID)
+			}
+		}
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}
+
+func (s selection) filteredRows(ctx context.Context, q query) (rows, error) {
+	planned, err := q.planner.Plan(ctx, q.snapshot, q.Query)
+	if err != nil {
+		return rows{}, err
+	}
+	reader, files := q.planner.Reader(), plan.Files(planned.Tasks)
+	key := newKey("where", q.schema)
+	key.add(q.Filter.String())
+	for _, file := range files {
+		key.add(reader.Key(file))
+	}
+	return converted(s.config().Cache, key.String(), q.schema, func(ctx context.Context) scan.Segments {
+		return reader.Segments(ctx, files, q.request())
+	}), nil
+}
+
+// rowsKey builds the cache key of a set of rows from everything that decides them.
+type rowsKey struct {
+	kind string
+	hash *xxh3.Hasher
+}
+
+func newKey(kind string, schema *iceberg.Schema) rowsKey {
+	key := rowsKey{kind: kind, hash: xxh3.New()}
+	// Writing a schema cannot fail. Its id is left out, as it is no part of the rows.
+	text, _ := (&iceberg.Schema{Fields: schema.Fields}).MarshalJSON()
+	key.add(string(text))
+	return key
+}
+
+func (k rowsKey) add(part string) { _, _ = fmt.Fprintf(k.hash, "%d:%s", len(part), part) }
+
+func (k rowsKey) String() string { return fmt.Sprintf("%s/1 %x", k.kind, k.hash.Sum128().Bytes()) }

@@ -1,0 +1,189 @@
+package resolver
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/icefs/icefs/iceberg"
+)
+
+// noSnapshot names the rows of a table before its first commit.
+const noSnapshot = "none"
+
+// headName names a snapshot under the table's current schema, as a branch shows it.
+func headName(meta *iceberg.Metadata, s *iceberg.Snapshot) string {
+	if s == nil {
+		return noSnapshot
+	}
+	if s.SchemaID != nil && *s.SchemaID == meta.CurrentSchemaID || s.SchemaID == nil && len(meta.Schemas) == 1 {
+		return snapshotName(s)
+	}
+	return snapshotName(s) + "@" + strconv.Itoa(meta.CurrentSchemaID)
+}
+
+func snapshotName(s *iceberg.Snapshot) string { return strconv.FormatInt(s.ID, 10) }
+
+// parseNumber accepts only the one spelling of each number.
+func parseNumber(text string) (int64, bool) {
+	n, err := strconv.ParseInt(text, 10, 64)
+	return n, err == nil && strconv.FormatInt(n, 10) == text
+}
+
+// view finds what a name in snapshots/ stands for.
+func (t *table) view(v *version, name string) (view, bool) {
+	w := view{table: t, uuid: v.meta.UUID, schemaID: followsCurrent, none: name == noSnapshot}
+	if w.none {
+		return w, true
+	}
+	idText, schemaText, hasSchema := strings.Cut(name, "@")
+	id, ok := parseNumber(idText)
+	if !ok {
+		return w, false
+	}
+	s := v.snapshots()[id]
+	if s == nil {
+		return w, false
+	}
+	w.id, w.committed = id, time.UnixMilli(s.TimestampMs)
+	if hasSchema {
+		schemaID, ok := parseNumber(schemaText)
+		w.schemaID = int(schemaID)
+		return w, ok && v.meta.SchemaByID(w.schemaID) != nil
+	}
+	if s.SchemaID != nil && v.meta.SchemaByID(*s.SchemaID) != nil {
+		w.schemaID = *s.SchemaID
+	}
+	return w, true
+}
+
+type snapshotsDir struct{ history }
+
+func (d snapshotsDir) List(ctx context.Context) ([]Entry, error) {
+	v, err := d.table.current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	entries := make([]Entry, len(v.meta.Snapshots))
+	for i, s := range v.meta.Snapshots {
+		entries[i] = Entry{Name: snapshotName(s), Kind: KindDir}
+	}
+	return slices.Compact(sorted(entries)), nil
+}
+
+func (d snapshotsDir) Lookup(ctx context.Context, name string) (Node, error) {
+	id, _, _ := strings.Cut(name, "@")
+	if _, ok := parseNumber(id); !ok && name != noSnapshot {
+		return nil, noSuchName(name)
+	}
+	v, err := d.table.current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	w, found := d.table.view(v, name)
+	if !found {
+		// In a cluster, one node hands the others a snapshot that they have not yet seen.
+		if v, err = d.table.reload(ctx); err == nil {
+			w, found = d.table.view(v, name)
+		} else if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+	}
+	if !found {
+		return nil, notFound("table %s has no snapshot %s", d.table.handle.Name(), name)
+	}
+	return rowsDir{selection: selection{view: w}, listed: d.listed}, nil
+}
+
+type refsDir struct{ history }
+
+func (d refsDir) List(ctx context.Context) ([]Entry, error) {
+	v, err := d.table.current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var entries []Entry
+	for name, ref := range v.meta.Refs {
+		if v.snapshots()[ref.SnapshotID] != nil {
+			entries = append(entries, Entry{Name: escapeName(name), Kind: KindLink})
+		}
+	}
+	return sorted(entries), nil
+}
+
+func (d refsDir) Lookup(ctx context.Context, name string) (Node, error) {
+	return link{table: d.table, target: func(v *version) (string, error) {
+		if target, found := refTarget(v, name); found {
+			return "../snapshots/" + target, nil
+		}
+		return "", notFound("table %s has no branch or tag %s", d.table.handle.Name(), name)
+	}}.existing(ctx)
+}
+
+// refTarget names a ref's snapshot: a tag keeps its schema, and a branch takes the current one.
+func refTarget(v *version, spelled string) (string, bool) {
+	name, ok := unescapeName(spelled)
+	ref, found := v.meta.Refs[name]
+	s := v.snapshots()[ref.SnapshotID]
+	switch {
+	case !ok || !found || s == nil:
+		return "", false
+	case ref.Type == iceberg.Tag:
+		return snapshotName(s), true
+	}
+	return headName(v.meta, s), true
+}
+
+// atDir lists the moments at which the table changed, and finds any other.
+type atDir struct{ history }
+
+func (d atDir) List(ctx context.Context) ([]Entry, error) {
+	v, err := d.table.current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var entries []Entry
+	log := v.meta.SnapshotLog
+	for i, e := range log {
+		superseded := i+1 < len(log) && log[i+1].TimestampMs <= e.TimestampMs
+		if !superseded && v.snapshots()[e.SnapshotID] != nil {
+			entries = append(entries, Entry{Name: momentName(e.TimestampMs), Kind: KindLink})
+		}
+	}
+	return slices.Compact(sorted(entries)), nil
+}
+
+func momentName(ms int64) string { return time.UnixMilli(ms).UTC().Format("2006-01-02T15:04:05.000Z") }
+
+func (d atDir) Lookup(ctx context.Context, name string) (Node, error) {
+	moment, ok := parseMoment(name)
+	if !ok {
+		return nil, notFound("%q is not an ISO 8601 time, such as 2024-04-10 or 2024-04-10T07:30:00+02:00", name)
+	}
+	return link{table: d.table, modified: moment, target: func(v *version) (string, error) {
+		if s := v.meta.SnapshotAt(moment.UnixMilli()); s != nil {
+			return "../snapshots/" + snapshotName(s), nil
+		}
+		return "", notFound("table %s has no snapshot from %s: it was empty then, or that snapshot has expired", d.table.handle.Name(), name)
+	}}.existing(ctx)
+}
+
+// parseMoment reads the extended and basic forms of ISO 8601. A time with no zone is in UTC.
+func parseMoment(text string) (time.Time, bool) {
+	if len(text) < len("20060102") || text[0] < '0' || text[0] > '9' {
+		return time.Time{}, false
+	}
+	text = strings.ToUpper(strings.Replace(text, " ", "T", 1))
+	layouts := []string{"2006-01-02", "20060102"}
+	for _, clock := range []string{"2006-01-02T15:04:05", "2006-01-02T15:04", "2006-01-02T15", "20060102T150405", "20060102T1504"} {
+		layouts = append(layouts, clock, clock+"Z07:00", clock+"Z0700", clock+"Z07")
+	}
+	for _, layout := range layouts {
+		if moment, err := time.Parse(layout, text); err == nil {
+			return moment, true
+		}
+	}
+	return time.Time{}, false
+}
