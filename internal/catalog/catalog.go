@@ -30,9 +30,6 @@ var (
 	ErrCommitUnknown = errors.New("the outcome of the commit is unknown")
 	// ErrReadOnly reports a commit to a table that must not be written.
 	ErrReadOnly = errors.New("the table is read-only")
-	// ErrUnauthenticated is an fs.ErrPermission whose cause is missing or
-	// expired credentials, rather than a decision about the table.
-	ErrUnauthenticated = fmt.Errorf("%w: not authenticated", fs.ErrPermission)
 )
 
 // Ident names a namespace by its levels, or a table by those and its own name.

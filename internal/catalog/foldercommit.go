@@ -133,13 +133,16 @@ func (f tableFolder) publish(ctx context.Context, version int, metadata *iceberg
 
 // settle finds out whether a write that reported failure took effect.
 func (f tableFolder) settle(ctx context.Context, location string, data []byte, failure error) error {
+	if errors.Is(failure, fs.ErrPermission) || errors.Is(failure, errors.ErrUnsupported) {
+		return failure
+	}
 	found, err := f.store.ReadAll(ctx, location, MaxMetadataBytes)
 	switch {
 	case err == nil && bytes.Equal(found, data):
 		return nil
 	case err == nil:
 		return fmt.Errorf("commit to %s: %w", f.location, ErrConflict)
-	case errors.Is(err, fs.ErrNotExist) && (!f.store.Remote(location) || errors.Is(failure, fs.ErrPermission)):
+	case errors.Is(err, fs.ErrNotExist) && !f.store.Remote(location):
 		return damage(failure)
 	default:
 		// A request that timed out may still be on its way.

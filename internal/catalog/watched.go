@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/icefs/icefs/internal/guard"
+	"github.com/icefs/icefs/internal/storage"
 )
 
 const (
@@ -138,7 +139,7 @@ func (w *watched[T]) guardedFetch(ctx context.Context, known *T) (_ *T, err erro
 // withdrawn tells the catalog's answer that the value is gone or forbidden from
 // a failure to get any answer.
 func withdrawn(err error) bool {
-	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) && !errors.Is(err, ErrUnauthenticated)
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) && !errors.Is(err, storage.ErrUnauthenticated)
 }
 
 // set installs a value that was current a moment ago, unless keep prefers the

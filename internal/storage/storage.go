@@ -9,13 +9,20 @@ package storage
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"io/fs"
 	"sync/atomic"
 	"time"
 )
 
-// ErrTooLarge reports a file past the limit given to ReadAll.
-var ErrTooLarge = errors.New("file is too large")
+var (
+	// ErrTooLarge reports a file past the limit given to ReadAll.
+	ErrTooLarge = errors.New("file is too large")
+	// ErrUnauthenticated is an fs.ErrPermission whose cause is missing or
+	// expired credentials, rather than a decision about what was asked for.
+	ErrUnauthenticated = fmt.Errorf("%w (not authenticated)", fs.ErrPermission)
+)
 
 // Info describes a file or a folder.
 type Info struct {
@@ -36,14 +43,15 @@ type Store interface {
 	ReadAll(ctx context.Context, location string, limit int64) ([]byte, error)
 	// ReadAt fills p from off. A file that ends sooner is io.ErrUnexpectedEOF.
 	ReadAt(ctx context.Context, location string, p []byte, off int64) error
-	// Stat describes a file. Only a local store can describe a folder.
+	// Stat describes a file. An object store may not know its folders.
 	Stat(ctx context.Context, location string) (Info, error)
 	// Create starts a file of any size. ctx governs all of its writes.
 	Create(ctx context.Context, location string) (Writer, error)
 	// Put writes a whole file, replacing any other.
 	Put(ctx context.Context, location string, data []byte) error
-	// PutIfAbsent writes a whole file, or fails with fs.ErrExist. After any
-	// other error the file may or may not have been written.
+	// PutIfAbsent writes a whole file, or fails with fs.ErrExist. After an
+	// error other than that, fs.ErrPermission or errors.ErrUnsupported, the file
+	// may or may not have been written.
 	PutIfAbsent(ctx context.Context, location string, data []byte) error
 	// List yields the files and folders in a folder or, if recursive, the
 	// files at any depth below it, in no promised order. Their locations start

@@ -1,0 +1,99 @@
+package storage_test
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/icefs/icefs/internal/storage"
+	"github.com/icefs/icefs/internal/storage/storagetest"
+)
+
+func TestLocalStoreKeepsThePromises(t *testing.T) {
+	for _, scheme := range []string{"", "file:", "file://"} {
+		t.Run(scheme, func(t *testing.T) { storagetest.Suite(t, storagetest.Wrap(storage.Local()), scheme+t.TempDir()) })
+	}
+}
+
+func TestNormalizeGivesOneSpelling(t *testing.T) {
+	for location, want := range map[string]string{
+		"s3a://b/k":             "s3://b/k",
+		"S3N://b/k/":            "s3://b/k",
+		"s3://b/a//../k":        "s3://b/a//../k",
+		"file:/t/x":             "/t/x",
+		"file:///t//x/":         "/t/x",
+		"file://localhost/t/x":  "/t/x",
+		"file://elsewhere/t/x":  "file://elsewhere/t/x",
+		"/t/ts=10:/x%20y":       "/t/ts=10:/x%20y",
+		"./data/t":              "data/t",
+		"hdfs://node:8020/t/x/": "hdfs://node:8020/t/x",
+	} {
+		if got := storage.Normalize(location); got != want {
+			t.Errorf("Normalize(%q) = %q, want %q", location, got, want)
+		}
+	}
+}
+
+func TestWithinMatchesWholeNamesOnly(t *testing.T) {
+	for _, c := range []struct {
+		folder, location, relative string
+		ok                         bool
+	}{
+		{"s3://b/t", "s3a://b/t/data/f", "data/f", true},
+		{"file:/t/", "/t/f", "f", true},
+		{"/", "/f", "f", true},
+		{"s3://b/t", "s3://b/t2/f", "", false},
+		{"/t", "/t/../etc/f", "", false},
+		{"", "/f", "", false},
+	} {
+		if relative, ok := storage.Within(c.folder, c.location); relative != c.relative || ok != c.ok {
+			t.Errorf("Within(%q, %q) = %q, %v", c.folder, c.location, relative, ok)
+		}
+	}
+}
+
+func TestLocalStoreRefusesWhatIsNotAPlainFile(t *testing.T) {
+	pipe := filepath.Join(t.TempDir(), "pipe")
+	if err := syscall.Mkfifo(pipe, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for location, want := range map[string]string{
+		pipe:            "not a regular file",
+		t.TempDir():     "not a regular file",
+		"relative/path": "not an absolute path",
+		"gs://bucket/f": "gs:// locations",
+	} {
+		if _, err := storage.Local().ReadAll(t.Context(), location, 10); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("reading %s gave %v, want %q", location, err, want)
+		}
+	}
+}
+
+func TestRecursiveListingStaysOutOfLinkedFolders(t *testing.T) {
+	table, other := t.TempDir(), t.TempDir()
+	if err := errors.Join(os.WriteFile(filepath.Join(other, "f"), nil, 0o600), os.Symlink(other, filepath.Join(table, "link"))); err != nil {
+		t.Fatal(err)
+	}
+	err := storage.Local().List(t.Context(), table, true, func(info storage.Info) error { return errors.New("listed " + info.Location) })
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func FuzzNormalizeIsStable(f *testing.F) {
+	for _, seed := range []string{"s3a://b/k/", "file:///a/../b", "file://localhost/", "a/b:c", "s3://", ""} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, location string) {
+		once := storage.Normalize(location)
+		if storage.IsLocal(once) != storage.IsLocal(location) {
+			t.Fatalf("%q and its normal form %q disagree on being local", location, once)
+		}
+		if twice := storage.Normalize(once); twice != once {
+			t.Fatalf("%q gave %q and then %q", location, once, twice)
+		}
+	})
+}

@@ -1,0 +1,36 @@
+// Package s3test runs an in-memory S3 on loopback. It honours If-None-Match,
+// and checks no signature.
+package s3test
+
+import (
+	"testing"
+
+	"github.com/johannesboyne/gofakes3"
+	"github.com/johannesboyne/gofakes3/backend/s3mem"
+
+	"github.com/icefs/icefs/internal/remote/remotetest"
+)
+
+// Bucket is the one bucket that a server starts with.
+const Bucket = "lake"
+
+// Server is an S3 whose requests can be counted and made to fail.
+type Server struct{ *remotetest.Server }
+
+// Start serves until the test ends.
+func Start(t testing.TB) *Server {
+	t.Helper()
+	backend := s3mem.New()
+	if err := backend.CreateBucket(Bucket); err != nil {
+		t.Fatal(err)
+	}
+	return &Server{remotetest.Serve(t, gofakes3.New(backend).Server())}
+}
+
+// Conf returns the properties that reach the server, with short pauses between retries.
+func (s *Server) Conf() map[string]string {
+	return map[string]string{
+		"s3.endpoint": s.URL, "s3.region": "us-east-1", "icefs.retry-wait": "0.001",
+		"s3.access-key-id": "test-key-id", "s3.secret-access-key": "test-secret-key",
+	}
+}
