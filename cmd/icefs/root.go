@@ -21,7 +21,7 @@ With --catalog it is namespace.table.`,
 		SilenceUsage:  true,
 	}
 	g.register(root.PersistentFlags())
-	root.AddCommand(newVersionCommand())
+	root.AddCommand(newLsCommand(g), newCatCommand(g), newCreateCommand(g), newVersionCommand())
 	root.AddCommand(mountCommands(g)...)
 	root.AddCommand(treeCommands(g)...)
 	root.AddCommand(indexCommands(g)...)

@@ -80,11 +80,13 @@ func (s *session) table() (*catalog.Handle, error) {
 	return s.source.Handle(s.source.Root), nil
 }
 
+// scratchDir receives what does not fit in memory. It is not the system's
+// temporary folder, which is often memory too.
+func (s *session) scratchDir() string { return filepath.Join(s.stateDir, "tmp") }
+
 func (s *session) writeEnv() (write.Env, error) {
-	// Not the system's temporary folder, which is often memory.
-	scratch := filepath.Join(s.stateDir, "tmp")
-	if err := os.MkdirAll(scratch, 0o700); err != nil {
+	if err := os.MkdirAll(s.scratchDir(), 0o700); err != nil {
 		return write.Env{}, fmt.Errorf("make the state directory: %w", err)
 	}
-	return write.Env{Cache: s.cache, TempDir: scratch, Memory: s.workMemory(), Now: time.Now, Log: s.log, Progress: s.progress.report}, nil
+	return write.Env{Cache: s.cache, TempDir: s.scratchDir(), Memory: s.workMemory(), Now: time.Now, Log: s.log, Progress: s.progress.report}, nil
 }

@@ -23,6 +23,11 @@ type run struct {
 }
 
 func writeRun(ctx context.Context, dir string, schema *arrow.Schema, batches columnar.Batches) (*run, error) {
+	if dir != "" {
+		if err := os.MkdirAll(dir, 0o700); err != nil {
+			return nil, fmt.Errorf("spill rows to disk: %w", err)
+		}
+	}
 	file, err := os.CreateTemp(dir, "sort-")
 	if err != nil {
 		return nil, fmt.Errorf("spill rows to disk: %w", err)

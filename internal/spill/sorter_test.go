@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -106,8 +107,8 @@ func TestRowsComeBackInStableOrder(t *testing.T) {
 }
 
 func TestAFailedSpillIsReported(t *testing.T) {
-	sorter := NewSorter(filepath.Join(t.TempDir(), "absent"), 1, byWord)
-	if err := add(t.Context(), sorter, words(10), 10); !errors.Is(err, os.ErrNotExist) {
-		t.Fatalf("Add() = %v, want the missing folder", err)
+	sorter := NewSorter(filepath.Join(os.DevNull, "folder"), 1, byWord)
+	if err := add(t.Context(), sorter, words(10), 10); !errors.Is(err, syscall.ENOTDIR) {
+		t.Fatalf("Add() = %v, want the cause", err)
 	}
 }

@@ -1,0 +1,88 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/icefs/icefs/iceberg"
+	"github.com/icefs/icefs/internal/create"
+	"github.com/icefs/icefs/internal/ingest"
+)
+
+func newCreateCommand(g *globals) *cobra.Command {
+	var request create.Request
+	var properties []string
+	cmd := &cobra.Command{
+		Use:   "create SOURCE --like FILE",
+		Short: "Make an empty table",
+		Long: `Make an empty table, and print its schema. The schema is taken from a data file,
+whose rows are not added, or from an Iceberg schema in JSON. The table is format
+version 2 and merge-on-read unless --property says otherwise.
+
+A flag that says how to read FILE is kept as the table's icefs.ingest.* property,
+so that files like it can be staged.`,
+		Example: `  icefs create ./orders --like orders.csv --partition-by 'day(ts),bucket(16,id)' --key id
+  icefs create --catalog glue sales.orders --like schema.json --property format-version=3`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if request.Properties, err = keyValues("property", properties); err != nil {
+				return err
+			}
+			for _, setting := range ingest.Settings() {
+				if flag := cmd.Flag(setting.Name); flag.Changed {
+					request.Properties[ingest.PropertyPrefix+setting.Name] = flag.Value.String()
+				}
+			}
+			definition, err := create.Define(cmd.Context(), request)
+			if err != nil {
+				return err
+			}
+			s, err := g.open(cmd.Context(), args[0], openOptions{create: true})
+			if err != nil {
+				return err
+			}
+			defer s.close()
+			table, err := s.source.Create(cmd.Context(), definition)
+			if err != nil {
+				return err
+			}
+			cmd.PrintErrf("created %s\n", table.Metadata.Location)
+			return printSchema(cmd.OutOrStdout(), table.Metadata.Schema())
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&request.Like, "like", "", "CSV, TSV, JSON, JSON Lines or Parquet `file`, or an Iceberg schema in JSON")
+	flags.StringVar(&request.PartitionBy, "partition-by", "", "`fields`: col, bucket(N,col), truncate(W,col), year(col), month(col), day(col), hour(col)")
+	flags.StringSliceVar(&request.Key, "key", nil, "`columns` that identify a row, for upserts and deletes; they become required")
+	flags.StringVar(&request.SortBy, "sort-by", "", "`columns` to sort data files by, as in 'ts desc,id'")
+	flags.StringArrayVar(&properties, "property", nil, "table property as `key=value` (repeatable)")
+	for _, setting := range ingest.Settings() {
+		flags.String(setting.Name, "", setting.Usage)
+	}
+	cobra.CheckErr(cmd.MarkFlagRequired("like"))
+	return cmd
+}
+
+func printSchema(w io.Writer, schema *iceberg.Schema) error {
+	var text strings.Builder
+	for _, field := range schema.Fields {
+		fmt.Fprintf(&text, "%s\t%s", field.Name, field.Type)
+		if field.Required {
+			text.WriteString(", required")
+		}
+		if slices.Contains(schema.IdentifierFieldIDs, field.ID) {
+			text.WriteString(", key")
+		}
+		text.WriteByte('\n')
+	}
+	columns := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	if _, err := io.WriteString(columns, text.String()); err != nil {
+		return err
+	}
+	return columns.Flush()
+}
