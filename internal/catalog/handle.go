@@ -54,6 +54,9 @@ func (h *Handle) Key() string { return h.catalog.Identity(h.ident) }
 // If the catalog cannot be reached it returns the last version that it saw.
 func (h *Handle) Current(ctx context.Context) (*Table, error) { return h.table.get(ctx) }
 
+// Loaded returns the last version that was seen, or nil. It makes no request.
+func (h *Handle) Loaded() *Table { return h.table.peek() }
+
 // Reload asks the catalog now, and never answers with a stale version.
 func (h *Handle) Reload(ctx context.Context) (*Table, error) { return h.table.reload(ctx) }
 

@@ -94,6 +94,9 @@ type Transient struct {
 	// Progress says that the attempt got part of the work done, and that the
 	// next will go on from there.
 	Progress bool
+	// Mended says that the cause, such as an expired token, has been dealt with.
+	// The next attempt follows at once and is not counted: the caller bounds these.
+	Mended bool
 }
 
 func (t *Transient) Error() string { return t.Err.Error() }
@@ -112,6 +115,9 @@ func (p Policy) Do(ctx context.Context, attempt func() error) error {
 		var transient *Transient
 		if !errors.As(err, &transient) {
 			return err
+		}
+		if transient.Mended {
+			continue
 		}
 		if transient.Progress {
 			since, failures = time.Now(), 0

@@ -195,6 +195,9 @@ func parseObject(location string) object {
 	return object{location: location, bucket: bucket, key: key}
 }
 
+// maxMended is how often one request is sent again for another region or with new keys.
+const maxMended = 3
+
 // request sends one request, passing option to the client.
 type request func(client *s3.Client, option func(*s3.Options)) error
 
@@ -215,7 +218,7 @@ func (s *Store) retry(ctx context.Context, o object, send request) error {
 	if err != nil {
 		return err
 	}
-	renewals := 0
+	mended := 0
 	return s.policy.Do(ctx, func() error {
 		keys, vended, err := s.credentials(ctx, conn, o)
 		if err != nil {
@@ -224,20 +227,21 @@ func (s *Store) retry(ctx context.Context, o object, send request) error {
 		var region string
 		err = send(conn.client, func(options *s3.Options) { region = s.configure(options, o, keys) })
 		var refusal *awsconf.Refusal
-		if !errors.As(err, &refusal) {
+		if !errors.As(err, &refusal) || mended == maxMended {
 			return err
 		}
 		if actual := refusal.Header.Get("X-Amz-Bucket-Region"); actual != "" && actual != region && refusal.Status != http.StatusNotFound {
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			s.regions[s.endpoint+" "+o.bucket] = actual
-			return &remote.Transient{Err: refusal}
+			mended++
+			return &remote.Transient{Err: refusal, Mended: true}
 		}
 		// Keys can expire early, or on the way. The reply to a HEAD has no body to say so.
 		expired := errors.Is(err, storage.ErrUnauthenticated) || errors.Is(err, fs.ErrPermission) || refusal.Code == "BadRequest"
-		if expired && renewals < 2 && conn.renew(s.vendor, vended, keys) {
-			renewals++
-			return &remote.Transient{Err: refusal}
+		if expired && conn.renew(s.vendor, vended, keys) {
+			mended++
+			return &remote.Transient{Err: refusal, Mended: true}
 		}
 		return err
 	})
