@@ -19,6 +19,8 @@ import (
 type progress struct {
 	// verified is how much of a spliced chunk has passed its checksums.
 	verified atomic.Int64
+	// wanted is set by the first read, and fetched by that or by a guess.
+	wanted, fetched atomic.Bool
 
 	mu      sync.Mutex
 	slotKey string
@@ -33,6 +35,7 @@ func (c *chunk) inSlot(live int64) bool {
 
 // read fills p from a range within the chunk's room.
 func (c placed) read(ctx context.Context, p []byte, off int64) error {
+	c.noteRead(ctx)
 	live, err := c.liveRows(ctx)
 	switch {
 	case err != nil:

@@ -46,6 +46,7 @@ func (c *chunk) footerRoom(l *leaf) int64 {
 
 // readFooter serves the end of the file: slack, and then the footer.
 func (f *file) readFooter(ctx context.Context, p []byte, off int64) error {
+	f.noteFooter(ctx)
 	footer, err := f.openFooter(ctx)
 	if err != nil {
 		return err

@@ -60,6 +60,11 @@ type file struct {
 	dataEnd    int64
 	footerRoom int64
 	footer     atomic.Pointer[cache.Blob]
+
+	// traffic is nil unless the file is remote. It lists the file before it is
+	// ready, so as to keep the order in which files were asked for.
+	traffic                            *traffic
+	ready, footerWanted, footerGuessed atomic.Bool
 }
 
 // source is a data file and its place in the virtual file.
@@ -81,6 +86,11 @@ func Open(ctx context.Context, c *cache.Cache, reader *scan.Reader, schema *iceb
 	if f.target, err = newTarget(ctx, schema, o); err != nil {
 		return nil, err
 	}
+	if f.remote {
+		if err := f.watch(ctx); err != nil {
+			return nil, err
+		}
+	}
 	if err := f.adoptDecimals(ctx); err != nil {
 		return nil, err
 	}
@@ -91,6 +101,7 @@ func Open(ctx context.Context, c *cache.Cache, reader *scan.Reader, schema *iceb
 		extent.Func(f.dataEnd, f.readData),
 		extent.Func(f.footerRoom, f.readFooter),
 	)
+	f.ready.Store(true)
 	return f, nil
 }
 
