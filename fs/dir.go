@@ -5,11 +5,13 @@ import (
 	"errors"
 	iofs "io/fs"
 	"path"
+	"sync/atomic"
 	"syscall"
 
 	gofs "github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
 
+	"github.com/icefs/icefs/internal/staging"
 	"github.com/icefs/icefs/resolver"
 )
 
@@ -17,6 +19,8 @@ import (
 type dir struct {
 	node
 	listers listers
+	// area is set in a table's directory, once its staging/ has been looked up.
+	area atomic.Pointer[staging.Area]
 }
 
 func (d *dir) find(ctx context.Context, name string) (resolver.Node, error) {
@@ -47,7 +51,11 @@ func (d *dir) Lookup(request context.Context, name string, out *fuse.EntryOut) (
 	var child *gofs.Inode
 	switch source := source.(type) {
 	case resolver.Dir:
-		child = d.lookupDir(ctx, name, source, out)
+		if folder, ok := source.(resolver.Staged); !ok || s.config.Stage == nil {
+			child = d.lookupDir(ctx, name, source, out)
+		} else if child, err = d.lookupStaged(ctx, name, folder, out); err != nil {
+			return nil, s.errno(ctx, opLookup, childPath, err)
+		}
 	case resolver.Link:
 		if child, err = d.lookupLink(ctx, name, source, out); err != nil {
 			return nil, s.errno(ctx, opLookup, childPath, err)

@@ -6,6 +6,7 @@ import (
 	iofs "io/fs"
 	"syscall"
 
+	"github.com/icefs/icefs/internal/staging"
 	"github.com/icefs/icefs/resolver"
 )
 
@@ -18,19 +19,48 @@ const (
 	opReadlink operation = "readlink"
 	opOpen     operation = "open"
 	opRead     operation = "read"
+	opCreate   operation = "create"
+	opWrite    operation = "write"
+	opClose    operation = "close"
+	opChange   operation = "change"
+	opMkdir    operation = "mkdir"
+	opRemove   operation = "remove"
+	opRename   operation = "rename"
 )
 
-// errno is the one place where an error becomes what a program sees. The number says little, so
-// the cause goes to the log, unless it is an everyday answer.
+// errno answers for an error of the read-only tree.
 func (s *Server) errno(ctx context.Context, op operation, path string, err error) syscall.Errno {
 	if err == nil {
 		return 0
 	}
+	number := classify(op, err)
+	return s.answer(ctx, op, path, err, number, number == syscall.ENOENT)
+}
+
+// stagingErrno answers for an error in staging/ or rejected/.
+func (s *Server) stagingErrno(ctx context.Context, op operation, path string, err error) syscall.Errno {
+	var refusal *staging.Error
+	number := syscall.EIO
+	switch {
+	case err == nil:
+		return 0
+	case errors.As(err, &refusal):
+		return s.answer(ctx, op, path, err, refusal.Errno, refusal.Logged)
+	case errors.Is(err, iofs.ErrNotExist):
+		number = syscall.ENOENT
+	default:
+		errors.As(err, &number)
+	}
+	return s.answer(ctx, op, path, err, number, number == syscall.ENOENT || number == syscall.EEXIST || number == syscall.ENOTEMPTY)
+}
+
+// answer is where every error becomes what a program sees. The number says little, so the cause
+// goes to the log, unless it is an everyday answer.
+func (s *Server) answer(ctx context.Context, op operation, path string, err error, number syscall.Errno, quiet bool) syscall.Errno {
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		return syscall.EINTR
 	}
-	number := classify(op, err)
-	if number != syscall.ENOENT {
+	if !quiet {
 		s.config.Log.Error(string(op)+" failed", "path", path, "errno", number.Error(), "error", err)
 	}
 	return number

@@ -17,6 +17,8 @@ import (
 type file struct {
 	node
 	size int64
+	// remote means that reading ahead would fetch columns that nobody asked for.
+	remote bool
 	// content is nil after a sweep, and is then opened again.
 	content atomic.Pointer[resolver.Content]
 	readers atomic.Int32
@@ -32,6 +34,9 @@ func (d *dir) lookupFile(ctx context.Context, name string, source resolver.File,
 			return nil, err
 		}
 		f = &file{size: content.Size()}
+		if content, ok := content.(interface{ Remote() bool }); ok {
+			f.remote = content.Remote()
+		}
 		f.content.Store(&content)
 		d.adopt(ctx, name, source, f, &f.node)
 	}
@@ -55,6 +60,9 @@ func (f *file) Open(request context.Context, flags uint32) (gofs.FileHandle, uin
 	f.readers.Add(1)
 	f.server.openFiles.Add(1)
 	held := f.server.pins.hold(f.server.processes.of(request), f.path)
+	if f.remote && f.server.mapsDirect.Load() {
+		return &held, fuse.FOPEN_DIRECT_IO | fuse.FOPEN_NOFLUSH, 0
+	}
 	return &held, fuse.FOPEN_KEEP_CACHE | fuse.FOPEN_NOFLUSH, 0
 }
 

@@ -50,6 +50,13 @@ func (l *link) Readlink(request context.Context) ([]byte, syscall.Errno) {
 }
 
 func (l *link) target(ctx context.Context, pid int) (string, error) {
+	for d := l.parent; d != nil; d = d.parent {
+		if area := d.area.Load(); area != nil {
+			if err := area.Settle(ctx); err != nil {
+				return "", err
+			}
+		}
+	}
 	if target, ok := l.server.pins.target(pid, l.path); ok {
 		return target, nil
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"os"
 	"runtime/debug"
 	"sync/atomic"
@@ -12,6 +13,7 @@ import (
 	gofs "github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
 
+	"github.com/icefs/icefs/internal/staging"
 	"github.com/icefs/icefs/resolver"
 )
 
@@ -30,6 +32,8 @@ const (
 // Config says what to mount, and how.
 type Config struct {
 	Root resolver.Dir
+	// Stage takes over the staging/ and rejected/ folders. Without it they stay as the tree has them.
+	Stage *staging.Stage
 	// Name is the source that the mount table shows to every user.
 	Name     string
 	ReadOnly bool
@@ -50,6 +54,10 @@ type Server struct {
 	pins       *pins
 	processes  processes
 	generation atomic.Uint64
+	// stagedInodes is the last inode number given out in staging/.
+	stagedInodes atomic.Uint64
+	// mapsDirect means that the kernel can map a file that bypasses its cache.
+	mapsDirect atomic.Bool
 	done       chan struct{}
 
 	openFiles, reads, bytesRead atomic.Int64
@@ -73,11 +81,13 @@ func Mount(mountpoint string, config Config) (*Server, error) {
 		pins:       newPins(time.Now),
 		done:       make(chan struct{}),
 	}
+	s.stagedInodes.Store(1<<62 | rand.Uint64N(1<<61))
 	s.root = &dir{node: node{server: s, path: "/", info: config.Root.Info()}}
 	connection, err := attach(mountpoint, s.root, s.options())
 	if err != nil {
 		return nil, fmt.Errorf("mount on %s: %w", mountpoint, err)
 	}
+	s.mapsDirect.Store(connection.KernelSettings().Flags64()&fuse.CAP_DIRECT_IO_ALLOW_MMAP != 0)
 	go func() {
 		connection.Wait()
 		close(s.done)
@@ -100,7 +110,7 @@ func (s *Server) options() *gofs.Options {
 			DisableSplice:            true,
 			DisableXAttrs:            true,
 			ExplicitDataCacheControl: true,
-			ExtraCapabilities:        fuse.CAP_ATOMIC_O_TRUNC,
+			ExtraCapabilities:        fuse.CAP_ATOMIC_O_TRUNC | fuse.CAP_DIRECT_IO_ALLOW_MMAP,
 			PanicHandler:             s.recovered,
 			Logger:                   log,
 		},

@@ -23,28 +23,28 @@ func Now() uint64 {
 	return ticks
 }
 
-// HeldForWriting reports whether any process has the inode open for writing. It looks at the given
-// processes, which are known to have used the file, and at all that started since the file was
+// Writer returns a process that has the inode open for writing, or 0. It looks first at the given
+// processes, which are known to have used the file, and then at all that started since the file was
 // opened, which might have inherited it. Inode numbers must be unique across file systems.
 //
 // One call can miss a descriptor that moves, by fork or dup, while it looks. Some kernels block it
 // while a process is inside execve.
-func HeldForWriting(inode uint64, users []int, since uint64) (bool, error) {
+func Writer(inode uint64, users []int, since uint64) (int, error) {
 	for _, pid := range users {
 		if pid <= 0 {
-			return false, errors.New("the writer is in another PID namespace")
+			return 0, errors.New("the writer is in another PID namespace")
 		}
 		held, err := holds(pid, inode)
 		if held {
-			return true, nil
+			return pid, nil
 		}
 		if err != nil && !ended(pid) {
-			return false, err
+			return 0, err
 		}
 	}
 	names, err := list("/proc")
 	if err != nil {
-		return false, err
+		return 0, err
 	}
 	for _, name := range slices.Backward(names) {
 		pid, err := strconv.Atoi(name)
@@ -56,10 +56,10 @@ func HeldForWriting(inode uint64, users []int, since uint64) (bool, error) {
 		}
 		// What cannot be inspected is another user's, and could not have opened the file.
 		if held, _ := holds(pid, inode); held {
-			return true, nil
+			return pid, nil
 		}
 	}
-	return false, nil
+	return 0, nil
 }
 
 func ended(pid int) bool {

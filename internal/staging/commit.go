@@ -1,0 +1,142 @@
+package staging
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/icefs/icefs/iceberg"
+	"github.com/icefs/icefs/internal/catalog"
+	"github.com/icefs/icefs/internal/guard"
+	"github.com/icefs/icefs/internal/ingest"
+	"github.com/icefs/icefs/internal/write"
+)
+
+// schemaRetries is how often files are read again because the schema changed under them.
+const schemaRetries = 3
+
+// Request is files that become one snapshot, with no mount.
+type Request struct {
+	Sources []Source
+	// Settings override the table's icefs.ingest.* properties, and have the same names.
+	Settings map[string]string
+	DryRun   bool
+}
+
+// Report says what a commit did, or in a dry run would do.
+type Report struct {
+	write.Result
+	// Readings says how each source was understood.
+	Readings []string
+}
+
+// Commit commits files where they are, and logs the outcome. They stay the caller's, so there is no
+// spool, receipt or rejected copy, and the same file given twice is committed twice.
+func Commit(ctx context.Context, options Options, handle *catalog.Handle, request Request) (Report, error) {
+	options = options.withDefaults()
+	table, err := handle.Current(ctx)
+	if err != nil {
+		return Report{}, err
+	}
+	id := uuid.NewString()
+	report, err := apply(ctx, options.Env, handle, table, write.Request{ID: id, Branch: options.Branch, DryRun: request.DryRun}, request.Sources, request.Settings)
+	if request.DryRun || len(request.Sources) == 0 {
+		return report, err
+	}
+	line := logLine{ID: id, Mode: request.Sources[0].Mode.String(), Branch: options.Branch}
+	var names []string
+	for _, source := range request.Sources {
+		if names = append(names, filepath.Base(source.Name)); source.Mode.String() != line.Mode {
+			line.Mode = batchFolder
+		}
+	}
+	line.Name = strings.Join(names, " ")
+	switch {
+	case err == nil:
+		line = line.withResult(report.Result)
+	case errors.Is(err, catalog.ErrCommitUnknown):
+		line.Outcome, line.Error = unknown, err.Error()
+	default:
+		line.Outcome, line.Error = rejected, err.Error()
+	}
+	if err := stateOf(options.StateDir, handle.Key(), table.Metadata.UUID).appendLog(line, options.Env.Now()); err != nil {
+		options.Env.Log.Warn("cannot update the state directory", "error", err)
+	}
+	return report, err
+}
+
+// apply reads the sources against the table's schema and commits them as one snapshot.
+func apply(ctx context.Context, env write.Env, handle *catalog.Handle, table *catalog.Table, request write.Request, sources []Source, settings map[string]string) (report Report, err error) {
+	for try := 0; ; try++ {
+		report, err = applyOnce(ctx, env, handle, table, request, sources, settings)
+		if !errors.Is(err, write.ErrSchemaChanged) || try == schemaRetries {
+			return report, err
+		}
+		if table, err = handle.Reload(ctx); err != nil {
+			return Report{}, err
+		}
+	}
+}
+
+func applyOnce(ctx context.Context, env write.Env, handle *catalog.Handle, table *catalog.Table, request write.Request, sources []Source, settings map[string]string) (report Report, err error) {
+	defer guard.Recover(&err)
+	if err := table.CheckWritable(); err != nil && !request.DryRun {
+		return Report{}, err
+	}
+	properties := map[string]string{}
+	maps.Copy(properties, table.Metadata.Properties)
+	maps.Copy(properties, settings)
+	options, err := ingest.OptionsFrom(properties)
+	if err != nil {
+		return Report{}, err
+	}
+	var files []*ingest.File
+	for _, source := range sources {
+		target, err := targetFor(table.Metadata, source)
+		if err != nil {
+			return Report{}, fmt.Errorf("%s: %w", source.Name, err)
+		}
+		file, err := ingest.Open(ctx, source.Path, source.Name, target, options)
+		if err != nil {
+			return Report{}, err
+		}
+		defer func() { _ = file.Close() }() // It was only read.
+		files = append(files, file)
+		// With no header, not even replace-table/ can have been meant.
+		if !file.Empty() {
+			request.Inputs = append(request.Inputs, write.Input{Name: source.Name, Mode: source.Mode, Schema: file.Schema(), Rows: file.Batches})
+		}
+	}
+	if len(request.Inputs) > 0 {
+		report.Result, err = write.Commit(ctx, env, handle, request)
+	}
+	for _, file := range files {
+		report.Readings = append(report.Readings, file.Describe())
+	}
+	return report, err
+}
+
+// targetFor says which columns a file needs for its mode.
+func targetFor(m *iceberg.Metadata, source Source) (target ingest.Target, err error) {
+	target = ingest.Target{Schema: m.Schema(), Constants: source.Constants}
+	switch source.Mode {
+	case write.Upsert:
+		// A column that is left out would silently become null in the rows that are replaced.
+		for _, field := range target.Schema.Fields {
+			target.Require = append(target.Require, field.ID)
+		}
+		target.AllowOp = true
+		target.Key, err = write.Key(m)
+	case write.Delete:
+		target.OnlyPresent = true
+		target.Require, err = write.Key(m)
+	case write.DeleteMatching:
+		target.OnlyPresent = true
+	}
+	return target, err
+}
