@@ -22,6 +22,8 @@ type globals struct {
 	memory    byteSize
 	logLevel  string
 	logFile   string
+	// wrapLog, if set, is put in front of the log's handler.
+	wrapLog func(slog.Handler) slog.Handler
 }
 
 func newGlobals() *globals {
@@ -76,14 +78,18 @@ func (g *globals) logger() (*slog.Logger, error) {
 		return nil, usagef("--log-level %q: want debug, info, warn or error", g.logLevel)
 	}
 	options := &slog.HandlerOptions{Level: level}
-	if g.logFile == "" {
-		return slog.New(slog.NewTextHandler(os.Stderr, options)), nil
+	var handler slog.Handler = slog.NewTextHandler(os.Stderr, options)
+	if g.logFile != "" {
+		file, err := os.OpenFile(g.logFile, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+		if err != nil {
+			return nil, fmt.Errorf("--log-file: %w", err)
+		}
+		handler = slog.NewJSONHandler(file, options)
 	}
-	file, err := os.OpenFile(g.logFile, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
-	if err != nil {
-		return nil, fmt.Errorf("--log-file: %w", err)
+	if g.wrapLog != nil {
+		handler = g.wrapLog(handler)
 	}
-	return slog.New(slog.NewJSONHandler(file, options)), nil
+	return slog.New(handler), nil
 }
 
 // keyValues parses a repeated key=value flag. It never echoes an argument,

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/icefs/icefs/internal/staging"
 	"github.com/icefs/icefs/resolver"
 )
 
@@ -37,7 +38,7 @@ func (*dirStyle) Type() string    { return "style" }
 func (s *session) tree(flags treeFlags) *resolver.Tree {
 	return resolver.New(resolver.Config{
 		Source: s.source, Cache: s.cache, TempDir: s.scratchDir(), SortMemory: s.workMemory(),
-		Branch: flags.branch, PlainDirs: flags.partitionDirs == "plain",
+		Branch: flags.branch, PlainDirs: flags.partitionDirs == "plain", StagedFiles: staging.Files(s.stateDir),
 	})
 }
 

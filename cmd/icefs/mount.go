@@ -1,0 +1,212 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/icefs/icefs/fs"
+	"github.com/icefs/icefs/internal/redact"
+	"github.com/icefs/icefs/internal/staging"
+	"github.com/icefs/icefs/internal/status"
+	"github.com/icefs/icefs/internal/write"
+)
+
+const (
+	// recoveryPatience is how long a new mount waits for what a dead one left, before it goes on
+	// beside the recovery.
+	recoveryPatience = 20 * time.Second
+	// recoveryRetry is how often a mount looks for jobs that are abandoned or undecided.
+	recoveryRetry = time.Minute
+	// lastUsersPatience is how long a stopped mount still serves those who were using it.
+	lastUsersPatience = 2 * time.Second
+)
+
+type mountFlags struct {
+	tree                                   treeFlags
+	readOnly, allowOther, daemon, detached bool
+	refresh                                time.Duration
+}
+
+func newMountCommand(g *globals) *cobra.Command {
+	var f mountFlags
+	cmd := &cobra.Command{
+		Use:   "mount SOURCE MOUNTPOINT",
+		Short: "Mount a table, a warehouse or a catalog",
+		Long: `Mount a table, or a warehouse folder or catalog as <namespace>/<table>/.
+With --catalog, SOURCE is a namespace or namespace.table, and may be left out.
+
+It runs until Ctrl-C or 'icefs unmount'. With --daemon it returns when the mount
+is ready, or fails with the reason. README.txt in the mount says what to try.`,
+		Example: `  icefs mount s3://lake/sales/orders ~/orders --daemon
+  icefs mount --catalog https://catalog.example.com ~/lake --read-only`,
+		Args: cobra.RangeArgs(1, 2),
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if f.detached {
+				if args, err = receiveArguments(cmd.Flags()); err != nil {
+					return err
+				}
+			}
+			if len(args) == 1 {
+				if g.catalog == "" {
+					return usagef("give SOURCE and MOUNTPOINT, or --catalog")
+				}
+				args = []string{"", args[0]}
+			}
+			if f.refresh < 0 {
+				return usagef("--refresh must not be negative")
+			}
+			if f.daemon && !f.detached {
+				return startDaemon(cmd.Context(), append(append(changedFlags(cmd.Flags()), "--"), args...))
+			}
+			return runMount(cmd.Context(), g, f, args[0], args[1])
+		},
+	}
+	flags := cmd.Flags()
+	f.tree.register(flags)
+	flags.BoolVar(&f.daemon, "daemon", false, "run in the background, and return when the mount is ready")
+	flags.BoolVar(&f.readOnly, "read-only", false, "refuse every write")
+	flags.BoolVar(&f.allowOther, "allow-other", false, "let other users read the mount")
+	flags.DurationVar(&f.refresh, "refresh", 5*time.Second, "how soon other writers' commits appear")
+	flags.BoolVar(&f.detached, detachedFlag, false, "")
+	flags.Lookup(detachedFlag).Hidden = true
+	return cmd
+}
+
+func runMount(ctx context.Context, g *globals, f mountFlags, source, mountpoint string) error {
+	// Losing the terminal must not leave a dead mount point behind.
+	if !signal.Ignored(syscall.SIGHUP) {
+		var stop func()
+		ctx, stop = signal.NotifyContext(ctx, syscall.SIGHUP)
+		defer stop()
+	}
+	signal.Ignore(syscall.SIGPIPE)
+
+	recent := new(status.Recent)
+	g.wrapLog = recent.Wrap
+	s, err := g.open(ctx, source, openOptions{refresh: f.refresh})
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	m := &liveMount{session: s, flags: f, recent: recent, logFile: g.logFile}
+	if f.detached && m.logFile == "" {
+		m.logFile = daemonLog(s.stateDir, mountpoint)
+	}
+	server, err := m.start(ctx, mountpoint)
+	if err != nil {
+		return err
+	}
+	if f.detached {
+		err = announceReady(daemonLog(s.stateDir, mountpoint))
+	} else {
+		fmt.Fprintf(os.Stderr, "Mounted %s on %s. Press Ctrl-C to unmount.\n", m.describe(), mountpoint)
+	}
+	if err == nil {
+		select {
+		case <-ctx.Done():
+		case <-server.Done():
+		}
+	}
+	return errors.Join(err, m.stop(server))
+}
+
+// liveMount is a session that is being served.
+type liveMount struct {
+	*session
+	flags   mountFlags
+	recent  *status.Recent
+	logFile string
+	stage   *staging.Stage
+}
+
+// describe names what is mounted. Every user can see this in the mount table.
+func (m *liveMount) describe() string {
+	return strings.Trim(redact.URL(m.catalog)+" "+m.name, " ")
+}
+
+func (m *liveMount) start(ctx context.Context, mountpoint string) (*fs.Server, error) {
+	if err := m.checkCovered(mountpoint); err != nil {
+		return nil, err
+	}
+	env := write.Env{Log: m.log}
+	if !m.flags.readOnly {
+		var err error
+		if env, err = m.writeEnv(); err != nil {
+			return nil, err
+		}
+		env.Progress = nil
+	}
+	m.stage = staging.New(staging.Options{StateDir: m.stateDir, Branch: m.flags.tree.branch, Env: env})
+	if !m.flags.readOnly {
+		select {
+		case <-m.stage.KeepRecovering(m.source, recoveryRetry):
+		case <-time.After(recoveryPatience):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	m.log.Info("mounting", "source", m.describe(), "mountpoint", mountpoint)
+	return fs.Mount(mountpoint, fs.Config{
+		Root: m.tree(m.flags.tree).Root(), Stage: m.stage, Name: m.describe(),
+		ReadOnly: m.flags.readOnly, AllowOther: m.flags.allowOther, Status: m.status, Log: m.log,
+	})
+}
+
+// checkCovered refuses a mount point that would hide what the mount itself needs. It would then
+// send requests to itself, and hang.
+func (m *liveMount) checkCovered(mountpoint string) error {
+	point, err := filepath.Abs(mountpoint)
+	if err != nil {
+		return err
+	}
+	needed := map[string]string{"the cache directory": m.cacheDir, "the state directory": m.stateDir}
+	if local := strings.TrimPrefix(m.name, "file://"); m.catalog == "" && !strings.Contains(local, "://") {
+		needed["the source"] = local
+	}
+	for what, path := range needed {
+		if path, err = filepath.Abs(path); err != nil {
+			return err
+		}
+		if below, err := filepath.Rel(resolveLinks(point), resolveLinks(path)); err == nil && filepath.IsLocal(below) {
+			return fmt.Errorf("mounting on %s would hide %s, %s", mountpoint, what, path)
+		}
+	}
+	return nil
+}
+
+// resolveLinks resolves as much of an absolute path as exists.
+func resolveLinks(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	return filepath.Join(resolveLinks(filepath.Dir(path)), filepath.Base(path))
+}
+
+// stop unmounts, and waits for commits in flight. A second Ctrl-C leaves those to the next mount.
+func (m *liveMount) stop(server *fs.Server) error {
+	ctx, cancel := context.WithTimeout(context.Background(), lastUsersPatience)
+	defer cancel()
+	err := server.Close(ctx)
+	if pending := len(m.stage.Pending()); pending > 0 {
+		fmt.Fprintf(os.Stderr, "Waiting for %d commit(s) in flight.\n", pending)
+	}
+	m.stage.Close()
+	// Their writers may still be waiting for the answer.
+	answered, cancel := context.WithTimeout(context.Background(), lastUsersPatience/10)
+	defer cancel()
+	select {
+	case <-server.Done():
+	case <-answered.Done():
+	}
+	m.log.Info("unmounted")
+	return err
+}

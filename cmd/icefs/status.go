@@ -1,0 +1,93 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/icefs/icefs/fs"
+	"github.com/icefs/icefs/internal/catalog"
+	"github.com/icefs/icefs/internal/status"
+)
+
+func newStatusCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "status MOUNTPOINT",
+		Short: "Show a mount's snapshots, cache, pending commits and recent errors",
+		Long: `Show a mount's snapshots, cache, requests, pending commits and recent errors.
+When a program gets an error from the mount, its cause is here.`,
+		Example: "  icefs status ~/orders --json",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			report, err := readStatus(args[0])
+			if errors.Is(err, fs.ErrDead) {
+				return fmt.Errorf("%w: mount again, or run 'icefs unmount'", err)
+			}
+			if err != nil {
+				return err
+			}
+			if !asJSON {
+				return report.Print(cmd.OutOrStdout(), time.Now())
+			}
+			encoder := json.NewEncoder(cmd.OutOrStdout())
+			encoder.SetIndent("", "  ")
+			encoder.SetEscapeHTML(false)
+			return encoder.Encode(report)
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func readStatus(mountpoint string) (report status.Report, err error) {
+	document, err := fs.ReadStatus(mountpoint)
+	if err == nil {
+		err = json.Unmarshal(document, &report)
+	}
+	return report, err
+}
+
+// status is the other end of readStatus.
+func (m *liveMount) status(activity fs.Activity) ([]byte, error) {
+	cached := m.cache.Stats()
+	report := status.Report{
+		Release: buildVersion(), PID: os.Getpid(), Mountpoint: activity.Mountpoint, Source: m.describe(),
+		Branch: cmp.Or(m.flags.tree.branch, "main"), ReadOnly: m.flags.readOnly, Started: activity.Started, LogFile: m.logFile,
+		Cache: status.Cache{
+			Hits: cached.Hits + cached.DiskHits, DiskHits: cached.DiskHits, Misses: cached.Misses, Damaged: cached.Damaged, WriteErrors: cached.WriteErrors,
+			MemoryBytes: cached.MemoryBytes, MemoryLimit: cached.MemoryLimit, DiskBytes: cached.DiskBytes, DiskLimit: cached.DiskLimit,
+		},
+		Storage: status.Storage{Requests: m.counters.Requests.Load(), BytesRead: m.counters.BytesRead.Load(), BytesWritten: m.counters.BytesWritten.Load()},
+		Served:  status.Served{OpenFiles: activity.OpenFiles, Reads: activity.Reads, Bytes: activity.BytesRead},
+		Process: status.ThisProcess(),
+		Tables:  []status.Table{}, Pending: []status.Pending{}, Errors: m.recent.Errors(),
+	}
+	for _, table := range m.source.Handles() {
+		if known := table.Status(); known.Loaded || known.LastError != "" {
+			report.Tables = append(report.Tables, tableStatus(table, known, report.Branch))
+		}
+	}
+	for _, pending := range m.stage.Pending() {
+		report.Pending = append(report.Pending, status.Pending(pending))
+	}
+	return json.Marshal(report)
+}
+
+func tableStatus(handle *catalog.Handle, known catalog.HandleStatus, branch string) status.Table {
+	table := status.Table{
+		Name: known.Name, Metadata: known.MetadataLocation, ReadOnly: known.ReadOnly,
+		Checked: known.CheckedAt, StaleSeconds: known.Stale.Seconds(), Error: known.LastError,
+	}
+	if loaded := handle.Loaded(); loaded != nil {
+		if head := loaded.Metadata.Head(branch); head != nil {
+			table.Snapshot = &head.ID
+		}
+	}
+	return table
+}
