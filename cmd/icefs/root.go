@@ -21,10 +21,23 @@ With --catalog it is namespace.table.`,
 		SilenceUsage:  true,
 	}
 	g.register(root.PersistentFlags())
-	root.AddCommand(newLsCommand(g), newCatCommand(g), newCreateCommand(g), newVersionCommand())
+	root.AddCommand(newDemoCommand(g), newLsCommand(g), newCatCommand(g), newCreateCommand(g), newVersionCommand())
 	root.AddCommand(mountCommands(g)...)
 	root.AddCommand(treeCommands(g)...)
 	root.AddCommand(indexCommands(g)...)
 	root.AddCommand(maintainCommands(g)...)
+	addCompletion(root)
 	return root
+}
+
+// addCompletion adds cobra's completion command, made to behave like the others.
+func addCompletion(root *cobra.Command) {
+	root.InitDefaultCompletionCmd()
+	completion, _, err := root.Find([]string{"completion"})
+	cobra.CheckErr(err)
+	completion.Example = "  source <(icefs completion bash)"
+	completion.RunE = func(*cobra.Command, []string) error { return usagef("name a shell: bash, zsh, fish or powershell") }
+	for _, shell := range completion.Commands() {
+		shell.Example = "  icefs completion " + shell.Name()
+	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/icefs/icefs/iceberg"
 	"github.com/icefs/icefs/internal/catalog"
 	"github.com/icefs/icefs/internal/ingest"
+	"github.com/icefs/icefs/internal/write"
 )
 
 // maxSchemaBytes bounds what is tried as an Iceberg schema rather than as data.
@@ -51,7 +52,12 @@ func Define(ctx context.Context, r Request) (catalog.Definition, error) {
 			return catalog.Definition{}, fmt.Errorf("--sort-by: %w", err)
 		}
 	}
-	return definition, nil
+	// A mistyped property would otherwise show only at the first commit.
+	metadata, err := definition.FirstMetadata("/")
+	if err != nil {
+		return catalog.Definition{}, err
+	}
+	return definition, write.CheckProperties(metadata)
 }
 
 // Properties returns the given properties over those that icefs gives a new
