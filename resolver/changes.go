@@ -72,8 +72,7 @@ func (d changesDir) end(v *version, name string) (string, bool) {
 		return target, true
 	}
 	if name == "current" {
-		head, err := d.table.head(v)
-		return headName(v.meta, head), err == nil
+		return headName(v.meta, d.table.head(v)), true
 	}
 	// A bare number is a snapshot id, though 20240410 would do for a date.
 	_, isNumber := parseNumber(name)

@@ -76,10 +76,7 @@ func (d metaDir) rows(ctx context.Context, name string) (rows, error) {
 	if err != nil {
 		return rows{}, err
 	}
-	head, err := d.table.head(v)
-	if err != nil {
-		return rows{}, readFailure(err)
-	}
+	head := d.table.head(v)
 	t, err := metatable.Open(ctx, name, metatable.Source{Metadata: v.meta, Head: head, Planner: v.planner})
 	if err != nil {
 		return rows{}, err

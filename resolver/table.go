@@ -1,6 +1,7 @@
 package resolver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -60,14 +61,10 @@ func (t *table) adopt(loaded *catalog.Table, err error) (*version, error) {
 	return v, nil
 }
 
-// head returns the snapshot that current stands for, which is nil in an empty table.
-func (t *table) head(v *version) (*iceberg.Snapshot, error) {
-	branch := t.tree.config.Branch
-	head := v.meta.Head(branch)
-	if head == nil && branch != "" && v.meta.Head(iceberg.MainBranch) != nil {
-		return nil, notFound("table %s has no branch %q", t.handle.Name(), branch)
-	}
-	return head, nil
+// head returns the snapshot that current stands for, which is nil in an empty table. A branch that
+// does not exist yet shows main, from which its first commit will fork.
+func (t *table) head(v *version) *iceberg.Snapshot {
+	return cmp.Or(v.meta.Head(t.tree.config.Branch), v.meta.Head(iceberg.MainBranch))
 }
 
 // changing describes a node that follows the table, dated by the last commit seen.

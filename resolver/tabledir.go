@@ -73,8 +73,7 @@ func (h history) child(name string) Node {
 		return changesDir{h}
 	case "current":
 		return link{table: h.table, target: func(v *version) (string, error) {
-			head, err := h.table.head(v)
-			return "snapshots/" + headName(v.meta, head), err
+			return "snapshots/" + headName(v.meta, h.table.head(v)), nil
 		}}
 	case "refs":
 		return refsDir{h}
@@ -116,11 +115,7 @@ func (l link) Target(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	target, err := l.target(v)
-	if err != nil {
-		return "", err
-	}
-	return target, nil
+	return l.target(v)
 }
 
 // existing returns the link if it has a target now.

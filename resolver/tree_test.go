@@ -122,6 +122,8 @@ func TestLinks(t *testing.T) {
 
 	f = open(t, table.Dir, func(f *fixture) { f.config.Branch = "audit" })
 	links(map[string]string{"current": "snapshots/1002@1"})
+	f = open(t, table.Dir, func(f *fixture) { f.config.Branch = "not-made-yet" })
+	links(map[string]string{"current": "snapshots/1003@1"})
 }
 
 func TestBadNamesGetTheirKindOfError(t *testing.T) {
