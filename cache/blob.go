@@ -5,12 +5,12 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"io"
-	"io/fs"
 	"strconv"
 
 	"github.com/zeebo/xxh3"
+
+	"github.com/icefs/icefs/internal/extent"
 )
 
 // A blob is stored as blocks, each an entry of its own, and an index: the
@@ -53,26 +53,22 @@ func (b *Blob) Size() int64 { return b.size }
 
 // ReadAt follows io.ReaderAt.
 func (b *Blob) ReadAt(ctx context.Context, p []byte, off int64) (int, error) {
-	if off < 0 {
-		return 0, fmt.Errorf("read at offset %d: %w", off, fs.ErrInvalid)
-	}
-	n := 0
-	for n < len(p) {
-		if off >= b.size {
-			return n, io.EOF
-		}
+	return extent.Func(b.size, b.read).ReadAt(ctx, p, off)
+}
+
+func (b *Blob) read(ctx context.Context, p []byte, off int64) error {
+	for len(p) > 0 {
 		number := int(off / blockSize)
 		block, err := b.cache.bytes(ctx, b.blockKey(b.sum(number)), func(ctx context.Context) ([]byte, error) {
 			return b.rebuild(ctx, number)
 		})
 		if err != nil {
-			return n, err
+			return err
 		}
-		copied := copy(p[n:], block[off%blockSize:])
-		n += copied
-		off += int64(copied)
+		n := copy(p, block[off%blockSize:])
+		p, off = p[n:], off+int64(n)
 	}
-	return n, nil
+	return nil
 }
 
 func (b *Blob) sum(number int) []byte { return b.sums[number*sumSize:][:sumSize] }
