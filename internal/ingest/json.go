@@ -152,6 +152,8 @@ func (j *jsonFile) readRows(s *jsonScanner, last bool, read func(*jsonScanner) e
 			if s.pos++; s.peek() == ']' {
 				return errors.New("invalid JSON: a trailing comma before ']'")
 			}
+		case j.array && next == 0 && !last: // the next chunk starts with a row
+			return errors.New("invalid JSON: found '{', expected ',' or ']'")
 		case j.array && next != ']':
 			return s.unexpected("',' or ']'")
 		}
