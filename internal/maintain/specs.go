@@ -51,7 +51,9 @@ func (e *evolution) checkSpec(spec *iceberg.PartitionSpec) error {
 }
 
 func sameTransform(want iceberg.PartitionField) func(iceberg.PartitionField) bool {
-	return func(f iceberg.PartitionField) bool { return f.SourceID == want.SourceID && f.Transform == want.Transform }
+	return func(f iceberg.PartitionField) bool {
+		return f.SourceID == want.SourceID && f.Transform == want.Transform
+	}
 }
 
 func (e *evolution) earlierFields() (fields []iceberg.PartitionField) {

@@ -20,6 +20,8 @@ type garbage struct {
 	// external files lie outside the table's folders. They were imported, and
 	// someone else may still count on them.
 	external []File
+	// gone were deleted before.
+	gone []File
 }
 
 // collect returns the existing files of candidates that m does not need.
@@ -36,20 +38,22 @@ func (w *walker) collect(ctx context.Context, m *iceberg.Metadata, candidates fi
 		// Whatever a manifest claims, the table's own metadata is never a data file.
 		return needed.has(f.Path) || isMetadataName(f.Path) || baseName(f.Path) == versionHint || isAlias(f.Path, namesakes[baseName(f.Path)])
 	})
+	missing := make([]bool, len(unused))
 	err = w.each(ctx, "checking files", len(unused), parallelRequests, func(ctx context.Context, i int) error {
 		if !includeExternal && !owns(m, unused[i].Path) {
 			return nil
 		}
 		info, err := w.store.Stat(ctx, unused[i].Path)
 		if unused[i].Bytes = info.Size; errors.Is(err, fs.ErrNotExist) || info.Dir {
-			unused[i], err = File{}, nil
+			missing[i], err = true, nil
 		}
 		return err
 	})
-	g = garbage{[]File{}, []File{}}
-	for _, f := range unused {
+	g = garbage{files: []File{}, external: []File{}}
+	for i, f := range unused {
 		switch {
-		case f.Path == "":
+		case missing[i]:
+			g.gone = append(g.gone, f)
 		case includeExternal || owns(m, f.Path):
 			g.files = append(g.files, f)
 		default:
