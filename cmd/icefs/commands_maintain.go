@@ -74,8 +74,15 @@ func (m *maintenance) run(cmd *cobra.Command, source string, step maintenanceSte
 // ownFiles returns what icefs itself keeps, in case that lies in a table's folder.
 func (s *session) ownFiles() []string {
 	own := []string{s.cacheDir, s.stateDir, s.indexDir}
-	if log, err := filepath.Abs(s.logFile); err == nil && s.logFile != "" {
-		own = append(own, log)
+	files := []string{s.logFile}
+	if database, ok := strings.CutPrefix(s.catalog, "sqlite:///"); ok {
+		database, _, _ = strings.Cut(database, "?")
+		files = append(files, database, database+"-journal", database+"-wal", database+"-shm")
+	}
+	for _, file := range files {
+		if path, err := filepath.Abs(file); err == nil && file != "" {
+			own = append(own, path)
+		}
 	}
 	return own
 }

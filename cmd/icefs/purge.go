@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -33,7 +34,7 @@ that does not repeat the values. Without --yes it shows what it would do.`,
 			o.Where = append(o.Where, args[1:]...)
 			return m.run(cmd, args[0], func(ctx context.Context, s *session, table maintain.Table) (_ fmt.Stringer, err error) {
 				o.Orphans = maintain.OrphanOptions{OlderThan: time.Duration(orphanAge), Spare: s.ownFiles()}
-				if o.Local, err = s.localCopies(table.Handle); err != nil {
+				if o.Local, err = s.localCopies(ctx, table.Handle); err != nil {
 					return nil, err
 				}
 				return table.Purge(ctx, o)
@@ -50,10 +51,20 @@ that does not repeat the values. Without --yes it shows what it would do.`,
 
 // localCopies lists where this machine keeps rows of a table. The cache comes
 // last, since erasing the others may read through it.
-func (s *session) localCopies(table *catalog.Handle) ([]maintain.LocalCopy, error) {
-	staged, err := staging.Leftovers(s.stateDir, table)
+func (s *session) localCopies(ctx context.Context, handle *catalog.Handle) ([]maintain.LocalCopy, error) {
+	table, err := handle.Current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	indexes, err := s.allIndexes()
+	if err != nil {
+		return nil, err
+	}
+	names, errIndexes := indexes.Names(ctx, table.Metadata)
+	staged, errStaged := staging.Leftovers(s.stateDir, handle)
 	return []maintain.LocalCopy{
-		{Name: fmt.Sprintf("spool, rejected/ and logs (files: %d)", len(staged)), Erase: func(context.Context) error { return staging.Erase(s.stateDir, table) }},
+		{Name: fmt.Sprintf("staged, rejected and log files (%d)", len(staged)), Erase: func(context.Context) error { return staging.Erase(s.stateDir, handle) }},
+		{Name: fmt.Sprintf("indexes (%d)", len(names)), Erase: func(ctx context.Context) error { return indexes.Erase(ctx, table.Metadata) }},
 		{Name: "cache", Erase: func(context.Context) error { return cache.Erase(s.cacheDir) }},
-	}, err
+	}, errors.Join(errIndexes, errStaged)
 }

@@ -69,7 +69,7 @@ func (r PurgeReport) String() string {
 		l.add("Deleted %s, %d of them unreferenced.", count(r.FilesDeleted, "file"), r.Orphans)
 	}
 	if len(r.Local) > 0 {
-		l.add("%s on this machine: %s.", r.did("Emptied", "empty"), strings.Join(r.Local, ", "))
+		l.add("%s from this machine: %s.", r.did("Erased", "erase"), strings.Join(r.Local, ", "))
 	}
 	if r.Verified {
 		l.add("Searched what remains, reading %s, and found no trace.", count(r.FilesSearched, "file"))
