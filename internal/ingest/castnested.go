@@ -68,7 +68,10 @@ func planCollection(col *column, from iceberg.Type) (cast, error) {
 				return nil, c.castFault(child, children[k], rows, i, errRequired)
 			}
 		}
-		if col.Type.Kind == iceberg.Map && !c.undecided {
+		if c.undecided {
+			return columnar.Constant(col.Type, nil, values.Len())
+		}
+		if col.Type.Kind == iceberg.Map {
 			if i := repeatedKey(children[0], offsets); i >= 0 {
 				return nil, c.castFault(col, children[0], rows, i, errors.New("duplicate key in one map"))
 			}

@@ -175,7 +175,10 @@ func (c *converter) collections(col *column, v *vector) (arrow.ArrayData, error)
 			return nil, err
 		}
 	}
-	if col.Type.Kind == iceberg.Map && !c.undecided {
+	if c.undecided {
+		return nil, errUndecided // Arrow allows no null keys, even in a map that is thrown away.
+	}
+	if col.Type.Kind == iceberg.Map {
 		if i := repeatedKey(children[0], offsets); i >= 0 {
 			return nil, c.fault(col, &vector{v.text, items[0], rows}, i, errors.New("duplicate key in one map"))
 		}
