@@ -74,10 +74,6 @@ func (s selection) warm(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	planned, err := q.planner.Plan(ctx, q.snapshot, q.Query)
-	if err != nil || len(planned.Tasks) > aheadFiles {
-		return err
-	}
-	_, err = s.stitched(ctx, q, planned.Tasks)
+	_, err = s.stitched(ctx, q, aheadFiles)
 	return err
 }

@@ -67,12 +67,16 @@ func (r *report) describe(s selection, q query) {
 }
 
 func (r *report) scan(ctx context.Context, q query) error {
-	planned, err := q.planner.Plan(ctx, q.snapshot, q.Query)
+	var shown []plan.Task
+	var deletes deleteCount
+	read := 0
+	counts, err := q.planner.Visit(ctx, q.snapshot, q.Query, func(tasks []plan.Task) {
+		shown, read = append(shown, tasks[:min(len(tasks), explainedFiles-len(shown))]...), read+len(tasks)
+		deletes.add(tasks)
+	})
 	if err != nil {
 		return err
 	}
-	counts, tasks := planned.Report, planned.Tasks
-	shown := tasks[:min(len(tasks), explainedFiles)]
 	groups, failures := pruneRowGroups(ctx, q, shown)
 	if ctx.Err() != nil {
 		return ctx.Err()
@@ -84,12 +88,12 @@ func (r *report) scan(ctx context.Context, q query) error {
 	r.WriteByte('\n')
 	r.line("manifests", "%d of %d read; pruned %d by partition summaries", counts.Manifests-counts.ManifestsBySummary, counts.Manifests, counts.ManifestsBySummary)
 	r.line("files", "%d of %d read; pruned %d with their manifests, %d by partition, %d by column bounds",
-		len(tasks), counts.Files, counts.FilesBySummary, counts.FilesByPartition, counts.FilesByBounds)
+		read, counts.Files, counts.FilesBySummary, counts.FilesByPartition, counts.FilesByBounds)
 	r.line("row groups", "%d of %d read; pruned %d by statistics, %d by bloom filters", groupsRead(sum), sum.RowGroups, sum.ByStatistics, sum.ByBloom)
-	if len(shown) < len(tasks) {
+	if len(shown) < read {
 		r.line("", "(counted in the first %d files, which are listed below)", len(shown))
 	}
-	r.line("deletes", "%s", describeDeletes(tasks...))
+	r.line("deletes", "%s", &deletes)
 	r.line("index", "none used")
 	for i, task := range shown {
 		fmt.Fprintf(r, "\n%s\n", redact.URL(task.File.Location))
@@ -139,27 +143,42 @@ func newerThan(group *scan.EqualityGroup, sequence int64) []*scan.Delete {
 	return group.Files[first:]
 }
 
-func describeDeletes(tasks ...plan.Task) string {
-	positions, vectors, equality := map[string]bool{}, 0, 0
-	oldest := map[*scan.EqualityGroup]int64{}
+// deleteCount counts the deletes that apply to some tasks, each once.
+type deleteCount struct {
+	positions map[string]bool
+	vectors   int
+	// oldest has the least sequence number among the data files of each group.
+	oldest map[*scan.EqualityGroup]int64
+}
+
+func (c *deleteCount) add(tasks []plan.Task) {
+	if c.positions == nil {
+		c.positions, c.oldest = map[string]bool{}, map[*scan.EqualityGroup]int64{}
+	}
 	for _, task := range tasks {
 		for _, d := range task.File.Deletes {
 			if d.Format == iceberg.Puffin {
-				vectors++
+				c.vectors++
 			} else {
-				positions[d.Location] = true
+				c.positions[d.Location] = true
 			}
 		}
 		for _, group := range task.File.Equality {
-			if sequence, seen := oldest[group]; !seen || task.File.Sequence < sequence {
-				oldest[group] = task.File.Sequence
+			if sequence, seen := c.oldest[group]; !seen || task.File.Sequence < sequence {
+				c.oldest[group] = task.File.Sequence
 			}
 		}
 	}
-	for group, sequence := range oldest {
-		equality += len(newerThan(group, sequence))
+}
+
+func (c *deleteCount) String() string {
+	equality := map[string]bool{}
+	for group, sequence := range c.oldest {
+		for _, d := range newerThan(group, sequence) {
+			equality[d.Location] = true
+		}
 	}
-	return fmt.Sprintf("%d position delete files, %d deletion vectors, %d equality delete files", len(positions), vectors, equality)
+	return fmt.Sprintf("%d position delete files, %d deletion vectors, %d equality delete files", len(c.positions), c.vectors, len(equality))
 }
 
 func (r *report) changes(ctx context.Context, s selection, q query) error {
@@ -173,7 +192,9 @@ func (r *report) changes(ctx context.Context, s selection, q query) error {
 	for i, change := range d.Changed {
 		changed[i] = change.After
 	}
-	r.line("deletes", "%s", describeDeletes(slices.Concat(d.Removed, d.Added, changed)...))
+	var deletes deleteCount
+	deletes.add(slices.Concat(d.Removed, d.Added, changed))
+	r.line("deletes", "%s", &deletes)
 	r.files("removed", d.Removed)
 	r.files("added", d.Added)
 	r.files("changed", changed)

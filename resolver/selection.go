@@ -3,6 +3,7 @@ package resolver
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/zeebo/xxh3"
@@ -120,17 +121,27 @@ func (s selection) rows(ctx context.Context) (rows, error) {
 		if len(s.path) > 0 && s.columns == nil {
 			s.openAhead(ctx)
 		}
-		planned, err := q.planner.Plan(ctx, q.snapshot, q.Query)
-		if err != nil {
-			return nil, err
-		}
-		return s.stitched(ctx, q, planned.Tasks)
+		return s.stitched(ctx, q, math.MaxInt)
 	}}, nil
 }
 
-func (s selection) stitched(ctx context.Context, q query, tasks []plan.Task) (extent.File, error) {
-	options := stitch.Options{StatisticsOf: q.prunedColumns(tasks)}
-	return stitch.Open(ctx, s.config().Cache, q.planner.Reader(), q.schema, plan.Files(tasks), options)
+// stitched returns the selection's virtual Parquet file, or nil if it would have over limit sources.
+func (s selection) stitched(ctx context.Context, q query, limit int) (extent.File, error) {
+	var files []*scan.File
+	specs, orders := map[int]bool{}, map[int]bool{}
+	_, err := q.planner.Visit(ctx, q.snapshot, q.Query, func(tasks []plan.Task) {
+		for i := range tasks {
+			described := &tasks[i].Entry.File
+			files, specs[described.SpecID] = append(files, tasks[i].File), true
+			if described.SortOrderID != nil {
+				orders[*described.SortOrderID] = true
+			}
+		}
+	})
+	if err != nil || len(files) > limit {
+		return nil, err
+	}
+	return stitch.Open(ctx, s.config().Cache, q.planner.Reader(), q.schema, files, stitch.Options{StatisticsOf: q.prunedColumns(specs, orders)})
 }
 
 // segments plans as it goes, so that the first rows of a huge table come at once.
@@ -152,15 +163,7 @@ func (q query) segments(ctx context.Context) scan.Segments {
 
 // prunedColumns returns the columns whose statistics readers gain most from. They follow from the
 // snapshot alone, and not from the table's present settings, or a file's bytes could change.
-func (q query) prunedColumns(tasks []plan.Task) []int {
-	specs, orders := map[int]bool{}, map[int]bool{}
-	for i := range tasks {
-		file := &tasks[i].Entry.File
-		specs[file.SpecID] = true
-		if file.SortOrderID != nil {
-			orders[*file.SortOrderID] = true
-		}
-	}
+func (q query) prunedColumns(specs, orders map[int]bool) []int {
 	ids := slices.Clone(q.whole.IdentifierFieldIDs)
 	for id := range specs {
 		for _, field := range q.meta.SpecByID(id).Fields {

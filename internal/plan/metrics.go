@@ -31,6 +31,11 @@ func (p *Planner) column(id int) (column, bool) {
 	return column{id: id, typ: t, nested: len(path) > 1}, !t.Nested() && t.Kind != iceberg.Unsupported
 }
 
+// key names the column's metrics in one manifest.
+func (c column) key(m *manifest) string {
+	return m.key + " " + strconv.Itoa(c.id) + " " + c.typ.String()
+}
+
 // columnBounds has the bounds of one column in each live file of a manifest.
 type columnBounds struct {
 	files, blocks []predicate.Bounds
@@ -38,8 +43,7 @@ type columnBounds struct {
 }
 
 func (p *Planner) columnBounds(ctx context.Context, m *manifest, c column) (*columnBounds, error) {
-	key := "plan/bounds " + m.key + " " + strconv.Itoa(c.id) + " " + c.typ.String()
-	return cache.Value(ctx, p.cache, key, func(ctx context.Context) (*columnBounds, int64, error) {
+	return cache.Value(ctx, p.cache, "plan/bounds "+c.key(m), func(ctx context.Context) (*columnBounds, int64, error) {
 		b, size := &columnBounds{}, int64(256)
 		err := p.live(ctx, m, iceberg.ManifestOptions{MetricsOf: []int{c.id}}, func(e *iceberg.ManifestEntry) {
 			if len(b.files)%boundsPerBlock == 0 {
@@ -51,6 +55,9 @@ func (p *Planner) columnBounds(ctx context.Context, m *manifest, c column) (*col
 		})
 		for _, block := range b.blocks {
 			b.whole = b.whole.Union(block)
+		}
+		if err == nil {
+			p.rememberHull(m, c, b)
 		}
 		return b, size, err
 	})

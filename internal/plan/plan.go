@@ -11,6 +11,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"math"
 
 	"github.com/icefs/icefs/cache"
 	"github.com/icefs/icefs/iceberg"
@@ -115,41 +116,51 @@ func (p *Planner) Plan(ctx context.Context, snapshot *iceberg.Snapshot, q Query)
 	return &Plan{Tasks: tasks, Report: report}, nil
 }
 
-// Stream yields the tasks of Plan a few manifests at a time. The first come after one manifest has
-// been read, and memory does not grow with the table.
+// Visit hands over the tasks of Plan some thousands at a time, so that memory does not grow with
+// the table.
+func (p *Planner) Visit(ctx context.Context, snapshot *iceberg.Snapshot, q Query, visit func([]Task)) (Report, error) {
+	return p.inWaves(ctx, snapshot, q, math.MaxInt32, func(tasks []Task) bool { visit(tasks); return true })
+}
+
+// Stream is Visit for a reader who may stop early: the first tasks come after one manifest has been read.
 func (p *Planner) Stream(ctx context.Context, snapshot *iceberg.Snapshot, q Query) iter.Seq2[[]Task, error] {
 	return func(yield func([]Task, error) bool) {
-		list, err := p.list(ctx, snapshot)
-		if err != nil {
+		if _, err := p.inWaves(ctx, snapshot, q, 1, func(tasks []Task) bool { return yield(tasks, nil) }); err != nil {
 			yield(nil, err)
-			return
-		}
-		pruner := p.newPruner(q)
-		for rest, count := list.data, 1; len(rest) > 0; count *= 4 {
-			count = waveLength(rest, count)
-			tasks, _, err := p.selectTasks(ctx, rest[:count], pruner)
-			if err == nil {
-				err = p.attachDeletes(ctx, list, tasks)
-			}
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			if len(tasks) > 0 && !yield(tasks, nil) {
-				return
-			}
-			rest = rest[count:]
 		}
 	}
 }
 
+// inWaves plans at most first manifests, and then four times as many each time.
+func (p *Planner) inWaves(ctx context.Context, snapshot *iceberg.Snapshot, q Query, first int, yield func([]Task) bool) (Report, error) {
+	var total Report
+	list, err := p.list(ctx, snapshot)
+	if err != nil {
+		return total, err
+	}
+	pruner := p.newPruner(q)
+	for rest, count := list.data, first; len(rest) > 0; rest, count = rest[count:], 4*count {
+		count = waveLength(rest, count, pruner)
+		tasks, report, err := p.selectTasks(ctx, rest[:count], pruner)
+		if err == nil {
+			err = p.attachDeletes(ctx, list, tasks)
+		}
+		if total.add(report); err != nil || len(tasks) > 0 && !yield(tasks) {
+			return total, err
+		}
+	}
+	return total, nil
+}
+
 // waveLength returns how many manifests to take next: at most limit, and fewer if they are large.
-func waveLength(manifests []*manifest, limit int) int {
-	const waveFiles = 20_000
-	count, files := 0, 0
-	for count < min(limit, len(manifests)) && files < waveFiles {
-		files += max(manifests[count].liveFiles(), 100)
-		count++
+// Those that the pruner drops by their summaries cost nothing, and so do not count.
+func waveLength(manifests []*manifest, limit int, r pruner) int {
+	const waveFiles = 40_000
+	count := 0
+	for kept, files := 0, 0; count < len(manifests) && kept < limit && files < waveFiles; count++ {
+		if m := manifests[count]; r.mightMatch(m) {
+			kept, files = kept+1, files+max(m.liveFiles(), 50)
+		}
 	}
 	return count
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/icefs/icefs/internal/plan"
 	"github.com/icefs/icefs/internal/predicate"
 	"github.com/icefs/icefs/internal/storage"
+	"github.com/icefs/icefs/internal/storage/storagetest"
 	"github.com/icefs/icefs/internal/tabletest"
 )
 
@@ -217,6 +218,28 @@ func TestStreamAndPlanAgreeOnTheOrder(t *testing.T) {
 	}
 	if tasks, _ := s.plan("id.gte.635", "id.lt.1510"); next != 9*150 || len(tasks) != 88 {
 		t.Errorf("streamed %d files, and a range has %d", next, len(tasks))
+	}
+}
+
+func TestALaterProcessDecodesOnlyTheManifestThatHasItsValue(t *testing.T) {
+	s, dir := manyFiles(t, 4, 600), t.TempDir()
+	for process, want := range []int{4, 1} {
+		c, err := cache.Open(cache.Options{Dir: dir})
+		check(t, err)
+		store := storagetest.Wrap(storage.Local())
+		s.Planner, err = plan.New(s.meta, store, c)
+		check(t, err)
+		if tasks, err := s.plan(fmt.Sprint("id.eq.", 7000*process)); err != nil || len(tasks) != 1 {
+			t.Fatal(len(tasks), err)
+		}
+		check(t, c.Close())
+		read := 0
+		for i := range 4 {
+			read += min(len(store.Calls(fmt.Sprintf("/m%d.avro", i))), 1)
+		}
+		if read != want {
+			t.Errorf("process %d read %d manifests, want %d", process, read, want)
+		}
 	}
 }
 

@@ -152,6 +152,10 @@ func (p *Planner) selectEntries(ctx context.Context, m *manifest, r pruner, repo
 		if entries != nil && len(entries) == 0 {
 			break
 		}
+		if hull, files, known := p.recallHull(m, test.column); known && !test.MightMatch(hull) {
+			report.Files, report.FilesByBounds = files, files-report.FilesByPartition
+			return []uint32{}, nil
+		}
 		bounds, err := p.columnBounds(ctx, m, test.column)
 		if err != nil {
 			return nil, err
