@@ -2,7 +2,6 @@
 
 import datetime as dt
 import decimal
-import io
 import random
 import re
 import subprocess
@@ -92,8 +91,8 @@ SQL = {"eq": "=", "neq": "IS DISTINCT FROM", "lt": "<", "lte": "<=", "gt": ">", 
 
 def random_test(rng, db, columns):
     """A test as a path element, and as SQL with its parameters."""
-    name, kind = rng.choice(columns)
-    column, op = '"{}"'.format(name.replace('"', '""')), rng.choice([*SQL, "eq", "in", "prefix", "is.null", "not.null"])
+    name, alias, kind = rng.choice(columns)
+    column, op = '"{}"'.format(alias.replace('"', '""')), rng.choice([*SQL, "eq", "in", "prefix", "is.null", "not.null"])
     nested = kind.startswith(("STRUCT", "MAP", '"NULL"')) or kind.endswith("[]")
     # Iceberg's NaN is neither less nor greater than anything, where DuckDB's is the greatest.
     ordinary = f"NOT isnan({column})" if kind in ("FLOAT", "DOUBLE") else f"{column} IS NOT NULL"
@@ -120,7 +119,9 @@ def test_random_filters_equal_duckdb_on_the_expected_rows(icefs, case):
     rng, db = random.Random(case), duck()
     db.execute("SET TimeZone = 'UTC'")
     db.execute("CREATE TABLE expected AS FROM read_parquet(?)", [str(CORPUS / case / "expected/current.parquet")])
-    columns = [row[:2] for row in db.execute("DESCRIBE expected").fetchall()]
+    # DuckDB renames columns that differ only in case.
+    names = pq.read_schema(CORPUS / case / "expected/current.parquet").names
+    columns = [(name, *row[:2]) for name, row in zip(names, db.execute("DESCRIBE expected").fetchall(), strict=True)]
     with icefs.mount(corpus_metadata(case)) as root:
         for _ in range(rounds(8, 80)):
             paths, conditions, values = zip(*(random_test(rng, db, columns) for _ in range(rng.choice([1, 1, 2]))), strict=True)
@@ -133,11 +134,9 @@ def test_random_filters_equal_duckdb_on_the_expected_rows(icefs, case):
 def test_the_recipes_run_and_print_what_the_docs_show(icefs):
     """Every sh block of the page runs in one shell, and each text block is the output of the one before."""
     blocks = re.findall(r"```(sh|text)\n(.*?)```", (ROOT / "docs/recipes.md").read_text(), re.DOTALL)
-    script = io.StringIO()
-    for kind, body in blocks:
-        script.write(f"echo @@@\n{body}" if kind == "sh" else "")
+    script = "".join(f"echo @@@\n{body}" for kind, body in blocks if kind == "sh")
     try:
-        done = subprocess.run(["bash", "-euo", "pipefail", "-c", script.getvalue()], cwd=icefs.home, env=icefs.env, capture_output=True, text=True, timeout=PATIENCE)
+        done = subprocess.run(["bash", "-euo", "pipefail", "-c", script], cwd=icefs.home, env=icefs.env, capture_output=True, text=True, timeout=PATIENCE)
     finally:
         icefs.attempt("unmount", icefs.home / "orders")
     assert done.returncode == 0, done.stderr

@@ -104,7 +104,7 @@ func (s selection) changedRows(ctx context.Context, q query) (rows, error) {
 	if err != nil {
 		return rows{}, err
 	}
-	return converted(config.Cache, set.Key(), q.schema, set.Segments), nil
+	return converted(config.Cache, set.Key, q.schema, set.Segments), nil
 }
 
 // name spells the view for people.

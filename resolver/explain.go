@@ -68,10 +68,10 @@ func (r *report) describe(s selection, q query) {
 
 func (r *report) scan(ctx context.Context, q query) error {
 	var shown []plan.Task
+	var files []*scan.File
 	var deletes deleteCount
-	read := 0
 	counts, err := q.planner.Visit(ctx, q.snapshot, q.Query, func(tasks []plan.Task) {
-		shown, read = append(shown, tasks[:min(len(tasks), explainedFiles-len(shown))]...), read+len(tasks)
+		shown, files = append(shown, tasks[:min(len(tasks), explainedFiles-len(shown))]...), append(files, plan.Files(tasks)...)
 		deletes.add(tasks)
 	})
 	if err != nil {
@@ -88,13 +88,13 @@ func (r *report) scan(ctx context.Context, q query) error {
 	r.WriteByte('\n')
 	r.line("manifests", "%d of %d read; pruned %d by partition summaries", counts.Manifests-counts.ManifestsBySummary, counts.Manifests, counts.ManifestsBySummary)
 	r.line("files", "%d of %d read; pruned %d with their manifests, %d by partition, %d by column bounds",
-		read, counts.Files, counts.FilesBySummary, counts.FilesByPartition, counts.FilesByBounds)
+		len(files), counts.Files, counts.FilesBySummary, counts.FilesByPartition, counts.FilesByBounds)
 	r.line("row groups", "%d of %d read; pruned %d by statistics, %d by bloom filters", groupsRead(sum), sum.RowGroups, sum.ByStatistics, sum.ByBloom)
-	if len(shown) < read {
+	if len(shown) < len(files) {
 		r.line("", "(counted in the first %d files, which are listed below)", len(shown))
 	}
 	r.line("deletes", "%s", &deletes)
-	r.line("index", "none used")
+	r.line("index", "%s", q.indexes.Explain(ctx, q.lookup(files)))
 	for i, task := range shown {
 		fmt.Fprintf(r, "\n%s\n", redact.URL(task.File.Location))
 		if failures[i] != nil {

@@ -52,10 +52,10 @@ type rows struct {
 }
 
 // converted returns rows whose Parquet form is written afresh, and cached under a key that names them.
-func converted(c *cache.Cache, key string, schema *iceberg.Schema, segments func(context.Context) scan.Segments) rows {
+func converted(c *cache.Cache, key func() string, schema *iceberg.Schema, segments func(context.Context) scan.Segments) rows {
 	return rows{schema: schema, segments: segments, parquet: func(ctx context.Context) (extent.File, error) {
 		// The cache runs the segments again if it loses the file, long after this call.
-		return stitch.Convert(ctx, c, key, schema, segments(context.WithoutCancel(ctx)))
+		return stitch.Convert(ctx, c, key(), schema, segments(context.WithoutCancel(ctx)))
 	}}
 }
 

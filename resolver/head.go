@@ -6,6 +6,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/icefs/icefs/internal/columnar"
+	"github.com/icefs/icefs/internal/plan"
 	"github.com/icefs/icefs/internal/scan"
 )
 
@@ -45,26 +46,41 @@ func (s selection) head(ctx context.Context) (rows, error) {
 		}
 	}
 	segment := scan.Segment{Key: key.String(), Rows: func(context.Context) columnar.Batches { return columnar.Of(batches...) }}
-	return converted(s.config().Cache, segment.Key, q.schema, oneSegment(segment)), nil
+	return converted(s.config().Cache, key.String, q.schema, oneSegment(segment)), nil
 }
 
-// batches reads one file after another, with no reading ahead.
+// batches plans a few manifests at a time and, unless it is searching, reads nothing ahead.
 func (q query) batches(ctx context.Context) columnar.Batches {
 	return columnar.Stream(func(emit func(arrow.RecordBatch) bool) error {
 		for tasks, err := range q.planner.Stream(ctx, q.snapshot, q.Query) {
 			if err != nil {
 				return err
 			}
-			for i := range tasks {
-				for batch, err := range q.planner.Reader().Rows(ctx, tasks[i].File, q.request()) {
-					if err != nil || !emit(batch) {
-						return err
-					}
+			files := plan.Files(tasks)
+			segments := q.wholeFiles(files)
+			if q.Filter != nil {
+				segments = q.indexes.Segments(ctx, q.lookup(files))
+			}
+			for batch, err := range inOrder(ctx, segments) {
+				if err != nil || !emit(batch) {
+					return err
 				}
 			}
 		}
 		return nil
 	})
+}
+
+// wholeFiles yields a nameless segment for each file, and opens none until it is read.
+func (q query) wholeFiles(files []*scan.File) scan.Segments {
+	return func(yield func(scan.Segment, error) bool) {
+		for _, file := range files {
+			read := func(ctx context.Context) columnar.Batches { return q.planner.Reader().Rows(ctx, file, q.request()) }
+			if !yield(scan.Segment{Rows: read}, nil) {
+				return
+			}
+		}
+	}
 }
 
 func inOrder(ctx context.Context, segments scan.Segments) columnar.Batches {

@@ -87,7 +87,7 @@ func (d metaDir) rows(ctx context.Context, name string) (rows, error) {
 		key.add(part)
 	}
 	whole := key.String()
-	return converted(d.table.tree.config.Cache, whole, t.Schema, func(context.Context) scan.Segments {
+	return converted(d.table.tree.config.Cache, key.String, t.Schema, func(context.Context) scan.Segments {
 		return func(yield func(scan.Segment, error) bool) {
 			for i, part := range t.Parts {
 				if !yield(scan.Segment{Key: whole + " " + strconv.Itoa(i), Rows: part}, nil) {

@@ -11,6 +11,7 @@ import (
 	"github.com/icefs/icefs/iceberg"
 	"github.com/icefs/icefs/internal/changes"
 	"github.com/icefs/icefs/internal/extent"
+	"github.com/icefs/icefs/internal/index"
 	"github.com/icefs/icefs/internal/plan"
 	"github.com/icefs/icefs/internal/predicate"
 	"github.com/icefs/icefs/internal/scan"
@@ -73,18 +74,23 @@ type query struct {
 	snapshot *iceberg.Snapshot
 	meta     *iceberg.Metadata
 	planner  *plan.Planner
+	indexes  *index.Set
 	// whole has every column, and schema the selected ones.
 	whole, schema *iceberg.Schema
 }
 
 func (q query) request() scan.Request { return scan.Request{Schema: q.schema, Filter: q.Filter} }
 
+func (q query) lookup(files []*scan.File) index.Query {
+	return index.Query{Metadata: q.meta, Reader: q.planner.Reader(), Files: files, Request: q.request()}
+}
+
 func (s selection) query(ctx context.Context) (query, error) {
 	scene, err := s.scene(ctx)
 	if err != nil {
 		return query{}, err
 	}
-	q := query{Query: plan.Query{Filter: s.filter}, snapshot: scene.snapshot, meta: scene.meta}
+	q := query{Query: plan.Query{Filter: s.filter}, snapshot: scene.snapshot, meta: scene.meta, indexes: s.config().Indexes}
 	if q.planner, err = scene.planner(); err != nil {
 		return query{}, err
 	}
@@ -188,15 +194,24 @@ func (s selection) filteredRows(ctx context.Context, q query) (rows, error) {
 	if err != nil {
 		return rows{}, err
 	}
-	reader, files := q.planner.Reader(), plan.Files(planned.Tasks)
-	key := newKey("where", q.schema)
-	key.add(q.Filter.String())
-	for _, file := range files {
-		key.add(reader.Key(file))
+	lookup, indexes, filter := q.lookup(plan.Files(planned.Tasks)), q.indexes, q.Filter
+	// Open content keeps these functions, so they must not keep the table's history.
+	lookup.Metadata = withoutHistory(q.meta)
+	key := func() string {
+		key := newKey("where", lookup.Request.Schema)
+		key.add(filter.String())
+		for _, file := range lookup.Files {
+			key.add(lookup.Reader.Key(file))
+		}
+		return key.String()
 	}
-	return converted(s.config().Cache, key.String(), q.schema, func(ctx context.Context) scan.Segments {
-		return reader.Segments(ctx, files, q.request())
-	}), nil
+	return converted(s.config().Cache, key, q.schema, func(ctx context.Context) scan.Segments { return indexes.Segments(ctx, lookup) }), nil
+}
+
+func withoutHistory(meta *iceberg.Metadata) *iceberg.Metadata {
+	slim := *meta
+	slim.Snapshots, slim.SnapshotLog, slim.MetadataLog, slim.Refs = nil, nil, nil, nil
+	return &slim
 }
 
 // rowsKey builds the cache key of a set of rows from everything that decides them.

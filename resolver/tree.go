@@ -10,12 +10,15 @@ import (
 
 	"github.com/icefs/icefs/cache"
 	"github.com/icefs/icefs/internal/catalog"
+	"github.com/icefs/icefs/internal/index"
 )
 
 // Config says what a tree shows.
 type Config struct {
 	Source *catalog.Source
 	Cache  *cache.Cache
+	// Indexes, unless nil, speed up where/ paths.
+	Indexes *index.Set
 	// Branch is what current and meta/ follow, or "" for main.
 	Branch string
 	// PlainDirs spells every partition directory name-value.

@@ -37,7 +37,7 @@ func (*dirStyle) Type() string    { return "style" }
 
 func (s *session) tree(flags treeFlags) *resolver.Tree {
 	return resolver.New(resolver.Config{
-		Source: s.source, Cache: s.cache, TempDir: s.scratchDir(), SortMemory: s.workMemory(),
+		Source: s.source, Cache: s.cache, Indexes: s.indexes(), TempDir: s.scratchDir(), SortMemory: s.workMemory(),
 		Branch: flags.branch, PlainDirs: flags.partitionDirs == "plain", StagedFiles: staging.Files(s.stateDir),
 	})
 }
