@@ -30,10 +30,9 @@ func attach(mountpoint string, root gofs.InodeEmbedder, options *gofs.Options) (
 	if err != nil {
 		return nil, err
 	}
+	// No WaitMount: the mount is ready, and it would open a file there. A process that is killed
+	// with a file open on its own mount waits for itself, and can never end.
 	go server.Serve()
-	if err := server.WaitMount(); err != nil {
-		return nil, errors.Join(err, detach(mountpoint, true))
-	}
 	return server, nil
 }
 

@@ -8,5 +8,6 @@
 //     the end of the file.
 //   - A directory keeps its inode, so that a working directory stays valid.
 //   - No lock is held while waiting for a table, so a stalled one delays only its own readers.
+//   - The serving process never uses its own mount.
 //   - Errors become an errno in one place, which also logs the cause.
 package fs
