@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -27,6 +26,7 @@ type tableFolder struct {
 	store    storage.Store
 	location string
 	log      *slog.Logger
+	watch    *adoptionWatch
 }
 
 func (f tableFolder) metadataFolder() string { return storage.Join(f.location, "metadata") }
@@ -105,22 +105,6 @@ func (f tableFolder) findVersion(ctx context.Context, version int) (string, erro
 		}
 	}
 	return "", nil
-}
-
-// adopted reports whether a catalog has begun to commit to the table. Its
-// first file is numbered 00000 or, by Trino, one past the folder's version.
-func (f tableFolder) adopted(ctx context.Context, version int) (bool, error) {
-	prefixes := []string{"00"}
-	if next := fmt.Sprintf("%05d-", version+1); !strings.HasPrefix(next, "00") {
-		prefixes = append(prefixes, next)
-	}
-	for _, prefix := range prefixes {
-		names, err := f.store.Names(ctx, f.metadataFolder(), prefix)
-		if err != nil || slices.ContainsFunc(names, isMetadataName) {
-			return err == nil, err
-		}
-	}
-	return false, nil
 }
 
 func isMetadataName(name string) bool {

@@ -43,6 +43,19 @@ func splitURL(location string) (masked string, secrets []string) {
 	if !found {
 		return location, nil
 	}
+	// Secret parameters run to the next "&", and people paste passwords with an
+	// unescaped "/" or "@". Where the two readings overlap, both are masked.
+	if at, query := strings.LastIndexByte(rest, '@'), strings.IndexByte(rest, '?'); query >= 0 && at > query {
+		name, _, _ := strings.Cut(rest[strings.LastIndexAny(rest[:at], "?&")+1:], "=")
+		if user, _, found := strings.Cut(rest[:at], ":"); found && !strings.ContainsAny(user, "/?") && IsSecret(name) {
+			return scheme + "://" + user + ":" + Mask, []string{rest[len(user)+1:]}
+		}
+	}
+	if at := strings.LastIndexByte(rest, '@'); at >= 0 {
+		if user, password, found := strings.Cut(rest[:at], ":"); found && !strings.ContainsAny(user, "/?") {
+			rest, secrets = user+":"+Mask+rest[at:], append(secrets, password)
+		}
+	}
 	if path, query, found := strings.Cut(rest, "?"); found {
 		parameters := strings.Split(query, "&")
 		for i, parameter := range parameters {
@@ -51,12 +64,6 @@ func splitURL(location string) (masked string, secrets []string) {
 			}
 		}
 		rest = path + "?" + strings.Join(parameters, "&")
-	}
-	// People paste passwords with an unescaped "/" or "@", so take the last "@".
-	if at := strings.LastIndexByte(rest, '@'); at >= 0 {
-		if user, password, found := strings.Cut(rest[:at], ":"); found && !strings.Contains(user, "/") {
-			rest, secrets = user+":"+Mask+rest[at:], append(secrets, password)
-		}
 	}
 	return scheme + "://" + rest, secrets
 }

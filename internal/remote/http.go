@@ -23,8 +23,6 @@ const (
 	// Parallel readers each need a connection; the default of two idle ones
 	// would have the rest open a new one for every request.
 	idleConnections = 128
-	// Servers and NAT boxes drop idle connections, S3 after about 20 s.
-	idleTimeout = 10 * time.Second
 	// minProgress is what must move within the stall timeout. Counting any
 	// byte would let a trickle hold a reader for ever.
 	minProgress = 1024
@@ -38,7 +36,7 @@ func (p Policy) Transport() *http.Transport {
 		TLSHandshakeTimeout: p.Connect,
 		TLSClientConfig:     &tls.Config{MinVersion: tls.VersionTLS12},
 		MaxIdleConnsPerHost: idleConnections,
-		IdleConnTimeout:     idleTimeout,
+		IdleConnTimeout:     p.Idle,
 	}
 }
 

@@ -16,6 +16,9 @@ import (
 type Policy struct {
 	// Connect bounds opening a connection, and Stall a time with no progress on one.
 	Connect, Stall time.Duration
+	// Idle is how long an unused connection is kept. Servers and NAT boxes drop
+	// them too, S3 after about 20 s.
+	Idle time.Duration
 	// Retries is how many attempts may follow the first without any progress.
 	Retries int
 	// Wait is the longest pause before the first retry. It doubles for each.
@@ -58,11 +61,11 @@ func Flag(conf map[string]string, key string, otherwise bool) (bool, error) {
 	return value, nil
 }
 
-// PolicyFrom reads a service's connect-timeout, request-timeout, max-retries
-// and retry-wait, each under the service's prefix or else under "icefs.".
+// PolicyFrom reads a service's connect-timeout, request-timeout, idle-timeout,
+// max-retries and retry-wait, each under its prefix or else under "icefs.".
 func PolicyFrom(conf map[string]string, service string) (Policy, error) {
-	p := Policy{Connect: 10 * time.Second, Stall: 15 * time.Second, Retries: 6, Wait: 100 * time.Millisecond}
-	for name, field := range map[string]*time.Duration{"connect-timeout": &p.Connect, "request-timeout": &p.Stall, "retry-wait": &p.Wait} {
+	p := Policy{Connect: 10 * time.Second, Stall: 15 * time.Second, Idle: 10 * time.Second, Retries: 6, Wait: 100 * time.Millisecond}
+	for name, field := range map[string]*time.Duration{"connect-timeout": &p.Connect, "request-timeout": &p.Stall, "idle-timeout": &p.Idle, "retry-wait": &p.Wait} {
 		key, text := Lookup(conf, service+"."+name, "icefs."+name)
 		if text == "" {
 			continue

@@ -13,7 +13,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -27,10 +26,7 @@ import (
 	"github.com/icefs/icefs/internal/storage"
 )
 
-const (
-	maxConnections = 8
-	maxIdleTime    = 10 * time.Second
-)
+const maxConnections = 8
 
 // database is a connection pool, and what is known of where it leads.
 type database struct {
@@ -133,7 +129,7 @@ func connectPostgres(uri string, policy remote.Policy) (database, error) {
 	config.DefaultQueryExecMode = pgx.QueryExecModeExec
 	db := stdlib.OpenDB(*config)
 	db.SetMaxOpenConns(maxConnections)
-	db.SetConnMaxIdleTime(maxIdleTime)
+	db.SetConnMaxIdleTime(policy.Idle)
 	address := fmt.Sprintf("postgresql://%s:%d/%s", config.Host, config.Port, config.Database)
 	return database{DB: db, address: address, host: config.Host}, nil
 }
