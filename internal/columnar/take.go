@@ -52,6 +52,15 @@ func Variable(a arrow.Array) (offsets []int32, data []byte) {
 	return Cast[int32](buffers[1].Bytes())[a.Data().Offset():][:a.Len()+1], data
 }
 
+// Coded returns the values and codes of a dictionary array, which only consumers
+// that ask for one are given. For any other array it returns that and nil.
+func Coded(a arrow.Array) (values arrow.Array, codes []int32) {
+	if coded, ok := a.(*array.Dictionary); ok {
+		return coded.Dictionary(), Fixed[int32](coded.Indices())
+	}
+	return a, nil
+}
+
 // NewData wraps buffers as n values of type t. Validity may be nil when no
 // value is null.
 func NewData(t arrow.DataType, n, nulls int, validity []byte, children []arrow.ArrayData, buffers ...[]byte) *array.Data {

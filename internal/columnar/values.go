@@ -51,6 +51,8 @@ func Value(t iceberg.Type, a arrow.Array, i int) any {
 
 func nestedValue(t iceberg.Type, a arrow.Array, i int) any {
 	switch a := a.(type) {
+	case *array.Dictionary:
+		return Value(t, a.Dictionary(), a.GetValueIndex(i))
 	case *array.Struct:
 		members := make(map[int]any, len(t.Fields))
 		for j, member := range t.Fields {

@@ -12,6 +12,36 @@ import (
 
 var errShape = errors.New("its levels do not fit its neighbours'")
 
+// batch builds n rows from what the columns have collected.
+func (r *groupReader) batch(n int) (arrow.RecordBatch, error) {
+	columns := make([]arrow.Array, len(r.fields))
+	var fields []arrow.Field // if they differ from the schema's
+	for i, b := range r.fields {
+		if b.isLeaf() {
+			coded, err := r.columns[b.column].assembleCoded(b, n)
+			if err != nil {
+				return nil, fmt.Errorf("column %s: %w", b.name, err)
+			}
+			if coded != nil {
+				if fields == nil {
+					fields = r.schema.Fields()
+				}
+				columns[i], fields[i].Type = coded, coded.DataType()
+				continue
+			}
+		}
+		data, err := r.assemble(b, n, 0)
+		if err != nil {
+			return nil, err
+		}
+		columns[i] = array.MakeFromData(data)
+	}
+	if fields != nil {
+		return array.NewRecordBatch(arrow.NewSchema(fields, nil), columns, int64(n)), nil
+	}
+	return array.NewRecordBatch(r.schema, columns, int64(n)), nil
+}
+
 // assemble builds the n values of a field from the levels and values that its
 // columns have collected. A level belongs to the field if its definition reaches
 // present, the level at which the innermost list around the field has an element.
@@ -132,11 +162,26 @@ func (c *column) assemble(b *binding, n, present int) (arrow.ArrayData, error) {
 			return nil, err
 		}
 	}
+	return c.finish(b.node, b.arrow, values, n, present)
+}
+
+// convertAll returns stored values that have no nulls as an array, or nil if one does not fit.
+func convertAll(values vector, t arrow.DataType, convert conversion) arrow.Array {
+	c := &column{leaf: new(Node), stored: values}
+	data, err := c.assemble(&binding{arrow: t, convert: convert}, values.n, 0)
+	if err != nil {
+		return nil
+	}
+	return array.MakeFromData(data)
+}
+
+// finish puts the nulls among a leaf's values.
+func (c *column) finish(leaf *Node, t arrow.DataType, values *vector, n, present int) (arrow.ArrayData, error) {
 	var validity []byte
 	nulls := 0
 	if values.n != n || c.leaf.Rep > 0 {
 		var err error
-		if validity, nulls, err = c.validity(b.node, n, present); err != nil {
+		if validity, nulls, err = c.validity(leaf, n, present); err != nil {
 			return nil, err
 		}
 		if values.n != n-nulls {
@@ -146,14 +191,14 @@ func (c *column) assemble(b *binding, n, present int) (arrow.ArrayData, error) {
 	if nulls > 0 {
 		values.spread(validity, n)
 	}
-	if b.arrow.ID() == arrow.BOOL {
-		return columnar.NewData(b.arrow, n, nulls, validity, nil, packBooleans(values.data)), nil
+	if t.ID() == arrow.BOOL {
+		return columnar.NewData(t, n, nulls, validity, nil, packBooleans(values.data)), nil
 	}
 	values.lent = true
 	if values.width == 0 {
-		return columnar.NewData(b.arrow, n, nulls, validity, nil, columnar.Cast[byte](values.offsets), values.data), nil
+		return columnar.NewData(t, n, nulls, validity, nil, columnar.Cast[byte](values.offsets), values.data), nil
 	}
-	return columnar.NewData(b.arrow, n, nulls, validity, nil, values.data), nil
+	return columnar.NewData(t, n, nulls, validity, nil, values.data), nil
 }
 
 func packBooleans(values []byte) []byte {

@@ -36,6 +36,8 @@ type binding struct {
 	convert conversion
 }
 
+func (b *binding) isLeaf() bool { return b.node != nil && b.node.Leaf() }
+
 // Bind matches the fields of a schema to the file's by id, at any depth.
 func (f *File) Bind(schema *iceberg.Schema, missing Missing) (*Projection, error) {
 	return f.bind(f.Root, schema, missing)

@@ -29,6 +29,8 @@ type column struct {
 
 	dictionary       *dictionary
 	dictionaryBuffer []byte
+	loadDictionary   func(context.Context) error // set once its page has been met
+	maxCodes         int                         // see Source
 
 	// ahead holds decoded levels of a repeated column, where the end of a row
 	// shows only at the start of the next.
@@ -38,8 +40,8 @@ type column struct {
 	}
 	started bool
 
-	rep, def          []uint8
-	stored, converted vector
+	rep, def                 []uint8
+	stored, converted, codes vector
 }
 
 func (c *column) close() {
@@ -57,7 +59,7 @@ func (c *column) nextPage(ctx context.Context, skip int64) (skipped int64, err e
 		case err != nil:
 			return 0, err
 		case h.Type == format.DictionaryPage:
-			if err := c.loadDictionary(ctx, h); err != nil {
+			if err := c.meetDictionary(ctx, h, skip > 0); err != nil {
 				return 0, err
 			}
 			continue
@@ -73,8 +75,8 @@ func (c *column) nextPage(ctx context.Context, skip int64) (skipped int64, err e
 	}
 }
 
-func (c *column) open(ctx context.Context, h page.Header, buffer *[]byte) (page.Parts, error) {
-	p, err := c.pages.body(ctx, h)
+func (c *column) open(ctx context.Context, from *pageStream, h page.Header, buffer *[]byte) (page.Parts, error) {
+	p, err := from.body(ctx, h)
 	if err != nil {
 		return page.Parts{}, err
 	}
@@ -85,24 +87,8 @@ func (c *column) open(ctx context.Context, h page.Header, buffer *[]byte) (page.
 // decompressSlack lets codecs copy whole words at the end of a page.
 const decompressSlack = 32
 
-func (c *column) loadDictionary(ctx context.Context, h page.Header) error {
-	if c.dictionary != nil || h.Encoding != format.Plain && h.Encoding != format.PlainDictionary {
-		return errors.New("a second or oddly encoded dictionary page")
-	}
-	parts, err := c.open(ctx, h, &c.dictionaryBuffer)
-	if err != nil {
-		return err
-	}
-	if c.codec == format.Uncompressed { // it lies in the stream's buffer
-		c.dictionaryBuffer = append(c.dictionaryBuffer[:0], parts.Values...)
-		parts.Values = c.dictionaryBuffer
-	}
-	c.dictionary, err = newDictionary(parts.Values, h.Values, c.leaf.stored)
-	return err
-}
-
 func (c *column) openPage(ctx context.Context, h page.Header) error {
-	parts, err := c.open(ctx, h, &c.pageBuffer)
+	parts, err := c.open(ctx, &c.pages, h, &c.pageBuffer)
 	if err != nil {
 		return err
 	}
@@ -114,10 +100,13 @@ func (c *column) openPage(ctx context.Context, h page.Header) error {
 		c.decoder = noValues{}
 	case h.Encoding != format.PlainDictionary && h.Encoding != format.RLEDictionary:
 		c.decoder, err = newDecoder(h.Encoding, parts.Values, c.leaf.stored, c.scratch)
-	case c.dictionary == nil:
+	case c.loadDictionary == nil:
 		c.decoder = noValues{}
 	default:
-		c.decoder, err = newIndexed(c.dictionary, parts.Values[1:], int(parts.Values[0]), c.scratch)
+		if c.dictionary == nil {
+			err = c.loadDictionary(ctx)
+		}
+		c.decoder = newIndexed(c.dictionary, parts.Values[1:], int(parts.Values[0]), c.scratch)
 	}
 	return err
 }
@@ -180,7 +169,7 @@ func (c *column) within(pick []int32, first, n int) []int32 {
 func (c *column) readFlat(n int, pick []int32) error {
 	c.left -= n
 	if c.leaf.Def == 0 {
-		return c.decoder.read(&c.stored, n, pick)
+		return c.decode(n, pick)
 	}
 	defined := uint8(c.leaf.Def)
 	levels, same, err := c.decodeLevels(&c.defs, c.ahead.def, n, defined)
@@ -189,7 +178,7 @@ func (c *column) readFlat(n int, pick []int32) error {
 	}
 	if same && levels[0] == defined {
 		c.def = append(c.def, levels[:len(pick)]...)
-		return c.decoder.read(&c.stored, n, pick)
+		return c.decode(n, pick)
 	}
 	values, count := c.values[:0], 0
 	for row, level := range levels {
@@ -210,7 +199,7 @@ func (c *column) readValues(count int, values []int32) error {
 	if c.values = values; count == 0 {
 		return nil
 	}
-	return c.decoder.read(&c.stored, count, values)
+	return c.decode(count, values)
 }
 
 // decodeLevels reads n levels into buffer, and reports whether they were one run.

@@ -6,9 +6,6 @@ import (
 	"fmt"
 
 	"github.com/parquet-go/parquet-go/format"
-
-	"github.com/icefs/icefs/internal/columnar"
-	"github.com/icefs/icefs/internal/page"
 )
 
 var errShortPage = errors.New("a page has fewer values than it claims")
@@ -43,7 +40,7 @@ func newDecoder(encoding format.Encoding, data []byte, leaf stored, s *scratch) 
 		if len(data) >= 4 {
 			data = data[4:] // the length, which the page also gives
 		}
-		return newIndexed(&dictionary{data: []byte{0, 1}, n: 2}, data, 1, s)
+		return newIndexed(&dictionary{data: []byte{0, 1}, n: 2}, data, 1, s), nil
 	case encoding == format.ByteStreamSplit && leaf.width > 0 && leaf.physical != format.Boolean:
 		if len(data)%leaf.width != 0 {
 			return nil, errShortPage
@@ -144,82 +141,4 @@ func (d *splitStreams) read(dst *vector, n int, pick []int32) error {
 	}
 	d.at += n
 	return nil
-}
-
-type dictionary struct {
-	data  []byte
-	spans []span // for byte arrays
-	n     int
-}
-
-func newDictionary(data []byte, n int, leaf stored) (*dictionary, error) {
-	d := &dictionary{data: data, n: n}
-	switch {
-	case leaf.physical == format.Boolean:
-		if n > 2 || n > 8*len(data) {
-			return nil, errShortPage
-		}
-		if n > 0 {
-			d.data = []byte{data[0] & 1, data[0] >> 1 & 1}
-		}
-	case leaf.width > 0:
-		if n > len(data)/leaf.width {
-			return nil, errShortPage
-		}
-	case n > len(data)/4:
-		return nil, errShortPage
-	default:
-		d.spans = make([]span, n)
-		if _, err := findArrays(d.spans, data, 0); err != nil {
-			return nil, err
-		}
-		if len(data) < 1<<12 {
-			// Slack lets takeSpans move the last values the fast way too.
-			d.data = append(data[:len(data):len(data)], make([]byte, 16)...)
-		}
-	}
-	return d, nil
-}
-
-// indexed reads indexes into a dictionary.
-type indexed struct {
-	*scratch
-	dictionary *dictionary
-	runs       page.Hybrid
-}
-
-func newIndexed(dictionary *dictionary, data []byte, bitWidth int, s *scratch) (decoder, error) {
-	if bitWidth > 32 {
-		return nil, fmt.Errorf("dictionary indexes of %d bits", bitWidth)
-	}
-	d := &indexed{scratch: s, dictionary: dictionary}
-	d.runs.Reset(data, bitWidth)
-	return d, nil
-}
-
-func (d *indexed) read(dst *vector, n int, pick []int32) error {
-	d.indexes = resize(d.indexes, n)
-	indexes := d.indexes
-	if err := d.runs.Read(indexes); err != nil {
-		return err
-	}
-	var highest uint32
-	if len(pick) == n {
-		for _, index := range indexes {
-			highest = max(highest, index)
-		}
-	} else {
-		for i, from := range pick {
-			index := indexes[from]
-			indexes[i], highest = index, max(highest, index)
-		}
-		indexes = indexes[:len(pick)]
-	}
-	if len(pick) > 0 && int(highest) >= d.dictionary.n {
-		return fmt.Errorf("index %d into a dictionary of %d values", highest, d.dictionary.n)
-	}
-	if dst.width == 0 {
-		return dst.takeSpans(d.dictionary.data, d.dictionary.spans, columnar.Cast[int32](indexes))
-	}
-	return dst.takeFixed(d.dictionary.data, columnar.Cast[int32](indexes))
 }

@@ -14,6 +14,9 @@ import (
 // as statistics.
 const maxHeaderBytes = 16 << 20
 
+// usualHeaderBytes is all that is read of a page that may be skipped.
+const usualHeaderBytes = 4 << 10
+
 // Pool recycles page buffers between reads. The zero value is ready to use, and
 // a nil Pool recycles nothing.
 type Pool struct {
@@ -53,13 +56,13 @@ type pageStream struct {
 	read     ReadFunc
 	pool     *Pool
 	at, end  int64  // what has not been consumed
-	window   int    // bytes to read at once
+	window   int    // bytes to read beyond a page
 	buffer   []byte // owns buffered
 	buffered []byte // starts at at
 }
 
-// need makes at least n bytes available in buffered.
-func (s *pageStream) need(ctx context.Context, n int) error {
+// need makes at least n bytes available in buffered, and if it must read, that many more ahead.
+func (s *pageStream) need(ctx context.Context, n, ahead int) error {
 	if n <= len(s.buffered) {
 		return nil
 	}
@@ -69,7 +72,7 @@ func (s *pageStream) need(ctx context.Context, n int) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	size := int(min(int64(n+s.window), s.end-s.at))
+	size := int(min(int64(n+ahead), s.end-s.at))
 	buffer := s.buffer
 	if cap(buffer) < size {
 		defer s.pool.put(buffer)
@@ -98,7 +101,7 @@ func (s *pageStream) header(ctx context.Context) (page.Header, error) {
 			return h, err
 		}
 		more := max(len(s.buffered)+1, int(min(int64(2*len(s.buffered)), s.end-s.at)))
-		if err := s.need(ctx, more); err != nil {
+		if err := s.need(ctx, more, usualHeaderBytes); err != nil {
 			return h, err
 		}
 	}
@@ -106,7 +109,7 @@ func (s *pageStream) header(ctx context.Context) (page.Header, error) {
 
 // body returns the page that h heads, which is valid until the next call.
 func (s *pageStream) body(ctx context.Context, h page.Header) (page.Page, error) {
-	if err := s.need(ctx, h.CompressedSize); err != nil {
+	if err := s.need(ctx, h.CompressedSize, s.window); err != nil {
 		return page.Page{}, err
 	}
 	p := page.Page{Header: h, Body: s.buffered[:h.CompressedSize]}

@@ -6,21 +6,31 @@ import "github.com/RoaringBitmap/roaring/v2/roaring64"
 type picker struct {
 	Rows
 	only, except roaring64.IntPeekable64
-	all, pick    []int32 // all is 0, 1, 2, ...
+	all, pick    []int32
 }
 
 func newPicker(rows Rows) *picker {
-	p := &picker{Rows: rows, all: make([]int32, max(0, min(windowRows, rows.To-rows.From)))}
-	for i := range p.all {
-		p.all[i] = int32(i)
-	}
+	p := &picker{Rows: rows, all: counting(int(max(0, min(windowRows, rows.To-rows.From))))}
 	if rows.Only != nil {
 		p.only = rows.Only.Iterator()
 	}
 	if rows.Except != nil {
 		p.except = rows.Except.Iterator()
 	}
+	for p.Skip > 0 && p.From < p.To {
+		_, _, pick := p.next(int(min(p.Skip, windowRows)))
+		p.Skip -= int64(len(pick))
+	}
 	return p
+}
+
+// counting returns 0, 1, ... n-1.
+func counting(n int) []int32 {
+	numbers := make([]int32, n)
+	for i := range numbers {
+		numbers[i] = int32(i)
+	}
+	return numbers
 }
 
 // next returns a window of n rows from first on, and the indexes of the wanted

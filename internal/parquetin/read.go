@@ -7,7 +7,6 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/icefs/icefs/iceberg"
 	"github.com/icefs/icefs/internal/columnar"
@@ -31,6 +30,8 @@ type Rows struct {
 	From, To int64
 	// Only, unless nil, has every position wanted, and Except those that are not.
 	Only, Except *roaring64.Bitmap
+	// Skip passes over that many of the rows chosen so far.
+	Skip int64
 }
 
 // Group returns all rows of a row group.
@@ -40,8 +41,17 @@ func (f *File) Group(g int) Rows { return Rows{Group: g, From: f.Starts[g], To: 
 type Source struct {
 	Read ReadFunc
 	Pool *Pool
-	// Lend lets each batch overwrite the one before it.
+	Terms
+}
+
+// Terms are what a consumer puts up with for the sake of speed.
+type Terms struct {
+	// Lend makes a batch valid only until Emit returns, so its memory is used again.
 	Lend bool
+	// MaxCodes, with Lend, lets a top-level column come as an Arrow dictionary
+	// array where the file has a dictionary of at most this many values.
+	// Successive batches then share the array of those values.
+	MaxCodes int
 }
 
 // Emit takes a batch that has rows, and their positions, which are valid only
@@ -77,7 +87,7 @@ func (p *Projection) Read(ctx context.Context, source Source, rows Rows, emit Em
 		case size == 1:
 			return fmt.Errorf("row group %d: a row passes the limit of %d bytes in one column", rows.Group, MaxRowBytes)
 		}
-		rows.From = resume
+		rows.From, rows.Skip = resume, 0
 	}
 }
 
@@ -136,8 +146,13 @@ func (r *groupReader) open() error {
 		offset, length := r.file.Chunk(group, leaf.Column)
 		c := &column{scratch: shared, leaf: leaf, codec: meta.Codec, unread: meta.NumValues}
 		c.pages = pageStream{read: r.source.Read, pool: r.source.Pool, at: offset, end: offset + length, window: window}
-		c.stored.width = leaf.stored.width
+		c.stored.width, c.codes = leaf.stored.width, vector{width: 4, limit: MaxRowBytes}
 		r.columns = append(r.columns, c)
+	}
+	for _, b := range r.fields {
+		if r.source.Lend && b.isLeaf() {
+			r.columns[b.column].maxCodes = r.source.MaxCodes
+		}
 	}
 	r.at = r.file.Starts[group]
 	return nil
@@ -160,15 +175,7 @@ func (r *groupReader) next(ctx context.Context) (_ arrow.RecordBatch, err error)
 	if len(r.positions) == 0 {
 		return nil, nil
 	}
-	columns := make([]arrow.Array, len(r.fields))
-	for i, b := range r.fields {
-		data, err := r.assemble(b, len(r.positions), 0)
-		if err != nil {
-			return nil, err
-		}
-		columns[i] = array.MakeFromData(data)
-	}
-	return array.NewRecordBatch(r.schema, columns, int64(len(r.positions))), nil
+	return r.batch(len(r.positions))
 }
 
 func (r *groupReader) readWindow(ctx context.Context, first int64, n int, pick []int32) error {
@@ -186,6 +193,7 @@ func (r *groupReader) readWindow(ctx context.Context, first int64, n int, pick [
 			c.rep, c.def = c.rep[:0], c.def[:0]
 			c.stored.reset(r.source.Lend)
 			c.converted.reset(r.source.Lend)
+			c.codes.reset(true)
 		}
 		if c.stored.limit = room; r.size == 1 {
 			c.stored.limit = MaxRowBytes

@@ -131,7 +131,8 @@ func TestChosenRowsOfRandomFilesByArrow(t *testing.T) {
 			data := writeArrow(batch, randomLayout(r, batch)...)
 			file := must(open(data))
 			p := must(file.Bind(schema, noDefault))
-			source := parquetin.Source{Read: reading(data), Pool: &pool, Lend: r.IntN(2) == 0}
+			source := parquetin.Source{Read: reading(data), Pool: &pool}
+			source.Lend, source.MaxCodes = r.IntN(2) == 0, columnartest.Pick(r, 0, 10, 1<<20)
 			only, except := randomPositions(r, count), randomPositions(r, count)
 			var want, got [][]any
 			var kept []arrow.RecordBatch
@@ -142,9 +143,12 @@ func TestChosenRowsOfRandomFilesByArrow(t *testing.T) {
 					choice.From += r.Int64N(choice.To - choice.From)
 					choice.To -= r.Int64N(choice.To - choice.From)
 				}
-				for at := uint64(choice.From); at < uint64(choice.To); at++ {
+				choice.Skip = columnartest.Pick(r, 0, 0, r.Int64N(choice.To-choice.From))
+				for at, skip := uint64(choice.From), choice.Skip; at < uint64(choice.To); at++ {
 					if (only == nil || only.Contains(at)) && (except == nil || !except.Contains(at)) {
-						want = append(want, rows[at])
+						if skip--; skip < 0 {
+							want = append(want, rows[at])
+						}
 					}
 				}
 				err := p.Read(t.Context(), source, choice, func(b arrow.RecordBatch, positions []int64) bool {

@@ -8,7 +8,6 @@ import (
 	"math"
 	"math/big"
 
-	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/parquet-go/parquet-go/bloom"
 	"github.com/parquet-go/parquet-go/bloom/xxhash"
 	"github.com/parquet-go/parquet-go/encoding/thrift"
@@ -49,16 +48,14 @@ func (f *File) Range(group int, leaf *Node, t iceberg.Type) (lower, upper any) {
 // statistic reads a bound as a column of one value, so that it is converted
 // exactly as the values are. Every conversion keeps the order.
 func statistic(plain []byte, leaf *Node, t iceberg.Type, convert conversion) any {
-	c := &column{leaf: new(Node), stored: vector{width: leaf.stored.width, limit: MaxRowBytes}}
-	c.stored.reset(true)
-	if len(plain) == 0 || c.stored.add(plain) != nil {
+	value := vector{width: leaf.stored.width, limit: MaxRowBytes}
+	if value.reset(true); len(plain) == 0 || value.add(plain) != nil {
 		return nil
 	}
-	data, err := c.assemble(&binding{arrow: columnar.Type(t), convert: convert}, 1, 0)
-	if err != nil {
-		return nil
+	if converted := convertAll(value, columnar.Type(t), convert); converted != nil {
+		return columnar.Value(t, converted, 0)
 	}
-	return columnar.Value(t, array.MakeFromData(data), 0)
+	return nil
 }
 
 // HasBloom reports whether a chunk has a bloom filter.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/apache/arrow-go/v18/arrow"
@@ -13,6 +14,7 @@ import (
 	"github.com/icefs/icefs/iceberg"
 	"github.com/icefs/icefs/internal/columnar"
 	"github.com/icefs/icefs/internal/guard"
+	"github.com/icefs/icefs/internal/parquetin"
 )
 
 const (
@@ -80,7 +82,7 @@ func (r *Reader) deletedByPosition(ctx context.Context, f *File, d *Delete) (*ro
 	key := fmt.Sprint(r.BytesKey(d.rows()), " positions ", d.Records)
 	byPath, err := cache.Value(ctx, r.cache, key, func(ctx context.Context) (positions, int64, error) {
 		found := positions{}
-		err := r.readDelete(ctx, d, positionMapping(), positionSchema(), found.add)
+		err := r.readDelete(ctx, d, positionMapping(), positionSchema(), math.MaxInt, found.add)
 		var size int64
 		for path, bitmap := range found {
 			size += int64(len(path)) + int64(bitmap.GetSizeInBytes()) + bitmapOverhead
@@ -122,14 +124,14 @@ func (r *Reader) deletionVector(ctx context.Context, d *Delete) (*roaring64.Bitm
 }
 
 // readDelete passes every row of a delete file to use, which may not keep the batch.
-func (r *Reader) readDelete(ctx context.Context, d *Delete, mapping iceberg.NameMapping, schema *iceberg.Schema, use func(arrow.RecordBatch) error) error {
+func (r *Reader) readDelete(ctx context.Context, d *Delete, mapping iceberg.NameMapping, schema *iceberg.Schema, maxCodes int, use func(arrow.RecordBatch) error) error {
 	s, err := r.openDelete(ctx, d, mapping)
 	if err != nil {
 		return err
 	}
 	for _, rows := range s.groups() {
 		var failed error
-		err := s.read(ctx, schema, rows, true, func(batch arrow.RecordBatch, _ []int64) bool {
+		err := s.read(ctx, schema, rows, parquetin.Terms{Lend: true, MaxCodes: maxCodes}, func(batch arrow.RecordBatch, _ []int64) bool {
 			failed = use(batch)
 			return failed == nil
 		})
@@ -162,11 +164,22 @@ func (p positions) add(batch arrow.RecordBatch) error {
 	if batch.Column(0).NullN() > 0 || batch.Column(1).NullN() > 0 {
 		return errors.New("a path or position is null")
 	}
-	offsets, paths := columnar.Variable(batch.Column(0))
-	values := columnar.Fixed[uint64](batch.Column(1))
+	paths, pathCodes := columnar.Coded(batch.Column(0))
+	offsets, text := columnar.Variable(paths)
+	pathAt := func(row int) []byte {
+		if pathCodes != nil {
+			row = int(pathCodes[row])
+		}
+		return text[offsets[row]:offsets[row+1]]
+	}
+	numbers, codes := columnar.Coded(batch.Column(1))
+	if codes != nil {
+		numbers = columnar.TakeArray(numbers, codes)
+	}
+	values := columnar.Fixed[uint64](numbers)
 	for first, end := 0, 0; first < len(values); first = end {
-		path := paths[offsets[first]:offsets[first+1]]
-		for ; end < len(values) && bytes.Equal(path, paths[offsets[end]:offsets[end+1]]); end++ {
+		path := pathAt(first)
+		for ; end < len(values) && (pathCodes != nil && pathCodes[end] == pathCodes[first] || bytes.Equal(path, pathAt(end))); end++ {
 			if int64(values[end]) < 0 {
 				return fmt.Errorf("position %d is negative", int64(values[end]))
 			}

@@ -13,6 +13,7 @@ import (
 	"github.com/icefs/icefs/cache"
 	"github.com/icefs/icefs/iceberg"
 	"github.com/icefs/icefs/internal/guard"
+	"github.com/icefs/icefs/internal/parquetin"
 )
 
 // deletedByEquality returns the positions that equality deletes remove, in a new
@@ -58,7 +59,7 @@ func (r *Reader) probe(ctx context.Context, f *File, set *keySet, found *roaring
 			continue
 		}
 		var failed error
-		err := s.read(ctx, set.schema, rows, true, func(batch arrow.RecordBatch, positions []int64) bool {
+		err := s.read(ctx, set.schema, rows, parquetin.Terms{Lend: true}, func(batch arrow.RecordBatch, positions []int64) bool {
 			matches, failed = set.match(matches[:0], batch, positions, f.Sequence)
 			found.AddMany(matches)
 			return failed == nil
@@ -87,7 +88,7 @@ func (r *Reader) keySets(ctx context.Context, group *EqualityGroup) ([]*keySet, 
 				break
 			}
 			readers.Go(func() error {
-				return d.fail(r.readDelete(ctx, d, r.options.NameMapping, setOf[i].schema, func(batch arrow.RecordBatch) error {
+				return d.fail(r.readDelete(ctx, d, r.options.NameMapping, setOf[i].schema, 0, func(batch arrow.RecordBatch) error {
 					mutex.Lock()
 					defer mutex.Unlock()
 					return setOf[i].add(batch, d.Sequence)

@@ -116,7 +116,11 @@ func (s *source) matching(ctx context.Context, request Request, rows parquetin.R
 		}
 		passed := &passing{tests: tests, positions: roaring64.New()}
 		var failed error
-		err = s.project(ctx, schema, rows, true, func(batch arrow.RecordBatch, positions []int64) bool {
+		terms := parquetin.Terms{Lend: true, MaxCodes: int(rows.To - rows.From)}
+		if rows.Only != nil { // testing a dictionary is worth it only if it is smaller
+			terms.MaxCodes = int(min(uint64(terms.MaxCodes), rows.Only.GetCardinality()))
+		}
+		err = s.project(ctx, schema, rows, terms, func(batch arrow.RecordBatch, positions []int64) bool {
 			var column arrow.Array
 			if column, failed = columnar.Column(schema, batch, tests[0].FieldID); failed == nil {
 				passed.add(column, positions)
@@ -171,23 +175,48 @@ func (s *source) testSchema(schema *iceberg.Schema, test predicate.Test) (*icebe
 type passing struct {
 	tests     predicate.Filter
 	positions *roaring64.Bitmap
-	keep      []bool
+	tested    arrow.Array // the column, or its dictionary
+	keep      []bool      // for each value of tested
 	found     []uint64
 }
 
 func (p *passing) add(column arrow.Array, positions []int64) {
-	p.keep = append(p.keep[:0], true)
-	for len(p.keep) < column.Len() {
-		p.keep = append(p.keep, p.keep[:min(len(p.keep), column.Len()-len(p.keep))]...)
+	values, codes := columnar.Coded(column)
+	if values != p.tested {
+		p.test(values)
 	}
-	for _, test := range p.tests {
-		test.Select(column, p.keep)
-	}
-	p.found = p.found[:0]
-	for i, kept := range p.keep {
-		if kept {
-			p.found = append(p.found, uint64(positions[i]))
+	found, keep := p.found[:0], p.keep
+	switch {
+	case codes == nil:
+		for i, kept := range keep {
+			if kept {
+				found = append(found, uint64(positions[i]))
+			}
+		}
+	case column.NullN() == 0:
+		for i, code := range codes {
+			if keep[code] {
+				found = append(found, uint64(positions[i]))
+			}
+		}
+	default:
+		keepNull := !slices.ContainsFunc(p.tests, func(test predicate.Test) bool { return !test.MatchesNull() })
+		for i, code := range codes {
+			if null := column.IsNull(i); null && keepNull || !null && keep[code] {
+				found = append(found, uint64(positions[i]))
+			}
 		}
 	}
-	p.positions.AddMany(p.found)
+	p.found = found
+	p.positions.AddMany(found)
+}
+
+func (p *passing) test(values arrow.Array) {
+	p.tested, p.keep = values, append(slices.Grow(p.keep[:0], values.Len()), true)
+	for len(p.keep) < values.Len() {
+		p.keep = append(p.keep, p.keep[:min(len(p.keep), values.Len()-len(p.keep))]...)
+	}
+	for _, test := range p.tests {
+		test.Select(values, p.keep)
+	}
 }

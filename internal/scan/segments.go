@@ -20,6 +20,8 @@ const (
 	segmentBytes = 64 << 20
 	// maxCuts bounds them, since each passes over the pages before it.
 	maxCuts = 64
+	// seekCodes is the largest dictionary that a consumer gains by preparing once.
+	seekCodes = 4096
 	// footersAhead bounds the files that are opened before their turn.
 	footersAhead = 32
 )
@@ -29,9 +31,10 @@ type Segment struct {
 	// Key names the rows exactly.
 	Key  string
 	Rows func(context.Context) columnar.Batches
-	// Lent, unless nil, is Rows for a consumer that is done with each batch
-	// before it takes the next, so that their memory can be used again.
-	Lent func(context.Context) columnar.Batches
+	// Seek is set if the rows are as cheap to read again, from any one on, as to
+	// keep. It passes over skip rows. Each batch is valid only until the next is
+	// taken, and a column may be coded (see columnar.Coded).
+	Seek func(ctx context.Context, skip int64) columnar.Batches
 }
 
 // Segments is a stream of segments. It ends after its first error.
@@ -65,18 +68,27 @@ func (r *Reader) Segments(ctx context.Context, files []*File, request Request) S
 
 // segment keeps no footer: a large table's segments outlive what the cache holds.
 func (r *Reader) segment(key string, f *File, request Request, rows parquetin.Rows) Segment {
-	reader := func(lend bool) func(context.Context) columnar.Batches {
-		return func(ctx context.Context) columnar.Batches {
-			return columnar.Stream(func(emit func(arrow.RecordBatch) bool) error {
-				s, err := r.open(ctx, f)
-				if err != nil {
-					return f.fail(err)
-				}
-				return s.live(ctx, request, rows, lend, emit)
-			})
+	read := func(ctx context.Context, skip int64, terms parquetin.Terms) columnar.Batches {
+		return columnar.Stream(func(emit func(arrow.RecordBatch) bool) error {
+			s, err := r.open(ctx, f)
+			if err != nil {
+				return f.fail(err)
+			}
+			rest := rows
+			rest.Skip = skip
+			return s.live(ctx, request, rest, terms, emit)
+		})
+	}
+	segment := Segment{
+		Key:  fmt.Sprintf("%s rows %d-%d", key, rows.From, rows.To),
+		Rows: func(ctx context.Context) columnar.Batches { return read(ctx, 0, parquetin.Terms{}) },
+	}
+	if f.Format == iceberg.Parquet && len(request.Filter) == 0 && request.Only == nil {
+		segment.Seek = func(ctx context.Context, skip int64) columnar.Batches {
+			return read(ctx, skip, parquetin.Terms{Lend: true, MaxCodes: seekCodes})
 		}
 	}
-	return Segment{Key: fmt.Sprintf("%s rows %d-%d", key, rows.From, rows.To), Rows: reader(false), Lent: reader(true)}
+	return segment
 }
 
 func (q Request) name() (string, error) {

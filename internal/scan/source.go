@@ -144,8 +144,7 @@ func (r *Reader) readFooter(ctx context.Context, f *File) ([]byte, error) {
 }
 
 // read emits the chosen rows of one row group. An Avro file is one row group.
-// If lend is set, a batch is valid only while emit runs.
-func (s *source) read(ctx context.Context, schema *iceberg.Schema, rows parquetin.Rows, lend bool, emit parquetin.Emit) error {
+func (s *source) read(ctx context.Context, schema *iceberg.Schema, rows parquetin.Rows, terms parquetin.Terms, emit parquetin.Emit) error {
 	if s.parquet == nil {
 		return s.readAvro(ctx, schema, rows, emit)
 	}
@@ -153,7 +152,7 @@ func (s *source) read(ctx context.Context, schema *iceberg.Schema, rows parqueti
 	if err != nil {
 		return err
 	}
-	from := parquetin.Source{Read: s.direct, Pool: &s.pool, Lend: lend}
+	from := parquetin.Source{Read: s.direct, Pool: &s.pool, Terms: terms}
 	if s.whole == nil && s.Remote(s.file) {
 		remote := s.remoteColumns(ctx, rows.Group, projection.Columns())
 		defer remote.close()

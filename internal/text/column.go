@@ -26,7 +26,6 @@ type column struct {
 	offsets  []int32
 	data     []byte
 	width    int
-	plain    bool // a string column in which nothing needs escaping
 }
 
 func newColumns(fields []iceberg.Field) []*column {

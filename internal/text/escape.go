@@ -2,10 +2,11 @@ package text
 
 import (
 	"bytes"
+	"slices"
 	"unicode/utf8"
 )
 
-// byteSet is the bytes that may need escaping in a format.
+// byteSet is the bytes that may need escaping in CSV or in TSV.
 type byteSet struct {
 	has     [256]bool
 	members []byte
@@ -20,15 +21,8 @@ const (
 
 func specialBytes(format Format) *byteSet {
 	s := new(byteSet)
-	switch format {
-	case JSONL:
-		for b := range len(s.has) {
-			s.has[b] = b < ' ' || b == '"' || b == '\\' || b >= utf8.RuneSelf
-		}
-	case TSV:
+	if s.members = []byte(csvSpecial + byteOrderMark[:1]); format == TSV {
 		s.members = []byte(tsvSpecial + `"`)
-	default:
-		s.members = []byte(csvSpecial + byteOrderMark[:1])
 	}
 	for _, b := range s.members {
 		s.has[b] = true
@@ -38,7 +32,7 @@ func specialBytes(format Format) *byteSet {
 
 // in reports whether text has a byte of the set.
 func (s *byteSet) in(text []byte) bool {
-	if len(text) > 128 && s.members != nil {
+	if len(text) > 128 {
 		// A vector search for each member beats one pass by the byte.
 		for _, b := range s.members {
 			if bytes.IndexByte(text, b) >= 0 {
@@ -65,7 +59,7 @@ func (e *encoder) appendText(dst, text []byte) []byte {
 		return appendTSV(dst, text)
 	}
 	// At the start of a file, a byte order mark that is not quoted would be dropped.
-	quoted := len(text) == 0 || bytes.ContainsAny(text, csvSpecial) || bytes.HasPrefix(text, []byte(byteOrderMark))
+	quoted := len(text) == 0 || slices.ContainsFunc(text, needsQuotes) || bytes.HasPrefix(text, []byte(byteOrderMark))
 	if quoted {
 		dst = append(dst, '"')
 	}
@@ -80,6 +74,8 @@ func (e *encoder) appendText(dst, text []byte) []byte {
 	}
 	return dst
 }
+
+func needsQuotes(b byte) bool { return b == ',' || b == '"' || b == '\n' || b == '\r' }
 
 // startsLikeFormula also knows the full-width signs, which East Asian versions
 // of Excel accept, and that some spreadsheets trim spaces first.

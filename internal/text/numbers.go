@@ -11,9 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
 )
 
-// slot is room at the end of the output. Its methods write a value with whole
-// words, leaving rubbish after it, and return its length, or zero to decline.
-type slot [64]byte
+// The methods of cell here write a value and return its length, or zero to decline.
 
 const (
 	asciiZeros = 0x3030303030303030
@@ -31,48 +29,48 @@ func digitWord(v uint64) uint64 {
 	return high | (twos-high*10)<<8
 }
 
-func (s *slot) word(at uint, w uint64) { binary.LittleEndian.PutUint64(s[at%32:], w) }
+func (c *cell) word(at uint, w uint64) { binary.LittleEndian.PutUint64(c[at%32:], w) }
 
 // sign writes a minus sign if v needs one.
-func (s *slot) sign(v int64) (n uint, magnitude uint64) {
-	s[0] = '-'
+func (c *cell) sign(v int64) (n uint, magnitude uint64) {
+	c[0] = '-'
 	if v < 0 {
 		return 1, -uint64(v)
 	}
 	return 0, uint64(v)
 }
 
-func (s *slot) integer(v int64) uint {
-	n, magnitude := s.sign(v)
+func (c *cell) integer(v int64) uint {
+	n, magnitude := c.sign(v)
 	if magnitude >= wordLimit {
-		return s.digits(n, magnitude)
+		return c.digits(n, magnitude)
 	}
 	w := digitWord(magnitude)
 	zeros := uint(bits.TrailingZeros64(w|1<<56)) / 8
-	s.word(n, (w|asciiZeros)>>(8*zeros%64))
+	c.word(n, (w|asciiZeros)>>(8*zeros%64))
 	return n + 8 - zeros
 }
 
 // digits writes any number at n, and returns where it ends.
-func (s *slot) digits(n uint, v uint64) uint {
+func (c *cell) digits(n uint, v uint64) uint {
 	w, zeros := digitWord(v%wordLimit), uint(0)
 	if v >= wordLimit {
-		n = s.digits(n, v/wordLimit)
+		n = c.digits(n, v/wordLimit)
 	} else {
 		zeros = uint(bits.TrailingZeros64(w|1<<56)) / 8
 	}
-	s.word(n, (w|asciiZeros)>>(8*zeros))
+	c.word(n, (w|asciiZeros)>>(8*zeros))
 	return n + 8 - zeros
 }
 
-func (s *slot) decimal(v decimal128.Num, scale uint) uint {
+func (c *cell) decimal(v decimal128.Num, scale uint) uint {
 	low := int64(v.LowBits())
-	n, magnitude := s.sign(low)
+	n, magnitude := c.sign(low)
 	if v.HighBits() != low>>63 || scale > 7 {
 		return 0
 	}
 	if scale == 0 {
-		return s.digits(n, magnitude)
+		return c.digits(n, magnitude)
 	}
 	var w uint64
 	var zeros uint
@@ -80,24 +78,13 @@ func (s *slot) decimal(v decimal128.Num, scale uint) uint {
 		w = digitWord(magnitude)
 		zeros = min(uint(bits.TrailingZeros64(w))/8, 7-scale)
 	} else {
-		n, w = s.digits(n, magnitude/wordLimit), digitWord(magnitude%wordLimit)
+		n, w = c.digits(n, magnitude/wordLimit), digitWord(magnitude%wordLimit)
 	}
 	w |= asciiZeros
-	s.word(n, w>>(8*zeros%64))
+	c.word(n, w>>(8*zeros%64))
 	n += 8 - zeros - scale
-	s.word(n, w>>(8*(8-scale)%64)<<8|'.')
+	c.word(n, w>>(8*(8-scale)%64)<<8|'.')
 	return n + 1 + scale
-}
-
-// short copies a string of up to 32 bytes, unless it is empty or too near the end of data.
-func (s *slot) short(data []byte, start, end int32) uint {
-	if end-start > 32 || int(start)+32 > len(data) {
-		return 0
-	}
-	from := (*[32]byte)(data[start:])
-	first, second := [16]byte(from[:16]), [16]byte(from[16:])
-	*(*[16]byte)(s[:16]), *(*[16]byte)(s[16:]) = first, second
-	return uint(end - start)
 }
 
 func appendDecimal(dst []byte, v decimal128.Num, scale int) []byte {

@@ -8,13 +8,11 @@ package text
 
 import (
 	"context"
-	"fmt"
 	"io"
+	"math"
 	"runtime"
 
-	"github.com/icefs/icefs/cache"
 	"github.com/icefs/icefs/iceberg"
-	"github.com/icefs/icefs/internal/extent"
 	"github.com/icefs/icefs/internal/guard"
 	"github.com/icefs/icefs/internal/scan"
 )
@@ -30,78 +28,15 @@ const (
 	ExcelCSV
 )
 
-// keyPrefix versions cached text. Change it when any row would print differently.
-const keyPrefix = "text/1"
+const allRows = math.MaxInt64
 
 const (
 	// chunkBytes is how much text is handed on at once.
 	chunkBytes = 128 << 10
 	// Write keeps up to aheadChunks for each of maxStreams segments.
-	aheadChunks = 256
+	aheadChunks = 128
 	maxStreams  = 4
-	// minWorkers keeps a small machine busy while some segments wait for a store.
-	minWorkers = 4
-	maxWorkers = 16
 )
-
-// Open returns the text as a file. It encodes every segment into the cache to
-// learn the exact size; a read of what has been evicted since encodes only the
-// segment concerned.
-func Open(ctx context.Context, c *cache.Cache, format Format, schema *iceberg.Schema, segments scan.Segments) (extent.File, error) {
-	if err := schema.Supported(); err != nil {
-		return nil, err
-	}
-	key := fmt.Sprintf("%s %d %s ", keyPrefix, format, shape(schema))
-	group, running := guard.WithContext(ctx)
-	group.SetLimit(min(max(runtime.GOMAXPROCS(0), minWorkers), maxWorkers))
-	var parts []*part
-	for segment, err := range segments {
-		if err == nil {
-			err = running.Err()
-		}
-		if err != nil {
-			group.Go(func() error { return err })
-			break
-		}
-		p := new(part)
-		parts = append(parts, p)
-		group.Go(func() (err error) {
-			p.Blob, err = c.Blob(running, key+segment.Key, func(ctx context.Context, w io.Writer) error {
-				return newEncoder(format, schema).segment(ctx, segment, func(chunk []byte) ([]byte, error) {
-					_, err := w.Write(chunk)
-					return chunk, err
-				})
-			})
-			return err
-		})
-	}
-	if err := group.Wait(); err != nil {
-		return nil, err
-	}
-	files := []extent.File{extent.Bytes(newEncoder(format, schema).header())}
-	for i, p := range parts {
-		if files = append(files, p); i > 0 {
-			parts[i-1].next = p.Blob
-		}
-	}
-	return extent.Concat(files...), nil
-}
-
-// part is one segment's text.
-type part struct {
-	*cache.Blob
-	next *cache.Blob
-}
-
-// ReadAt also wakes the next segment when a reader enters this one, so that text
-// which has left the cache is made again on two cores.
-func (p *part) ReadAt(ctx context.Context, dst []byte, off int64) (int, error) {
-	if off == 0 && p.next != nil && p.Size() > int64(len(dst)) {
-		// A failure is met again, and reported, when the reader gets there.
-		go func() { _, _ = p.next.ReadAt(context.WithoutCancel(ctx), make([]byte, 1), 0) }()
-	}
-	return p.Blob.ReadAt(ctx, dst, off)
-}
 
 // Write streams the text to w, encoding a few segments ahead. After an error w
 // has some of the rows.
@@ -154,11 +89,11 @@ type stream struct {
 func (s *stream) fill(ctx context.Context, e *encoder, segment scan.Segment) {
 	defer close(s.chunks)
 	defer guard.Recover(&s.err)
-	s.err = e.segment(ctx, segment, func(chunk []byte) (next []byte, err error) {
+	s.err = e.stream(ctx, segment, func(chunk []byte) (next []byte, err error) {
 		select {
 		case next = <-s.spare:
 		default:
-			next = make([]byte, 0, chunkBytes+chunkBytes/8)
+			next = make([]byte, 0, 2*chunkBytes)
 		}
 		return next, send(ctx, s.chunks, chunk)
 	})

@@ -23,13 +23,13 @@ type dateMemo [1024]struct {
 }
 
 // recall writes a date that append has printed lately.
-func (m *dateMemo) recall(s *slot, days int32) uint {
+func (m *dateMemo) recall(c *cell, days int32) uint {
 	entry := &m[uint32(days)%uint32(len(m))]
 	if !entry.known || entry.days != days {
 		return 0
 	}
 	text := entry.text
-	*(*[dateBytes]byte)(s[:]) = text
+	*(*[dateBytes]byte)(c[:]) = text
 	return uint(dateBytes)
 }
 

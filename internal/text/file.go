@@ -1,0 +1,190 @@
+package text
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"runtime"
+
+	"github.com/icefs/icefs/cache"
+	"github.com/icefs/icefs/iceberg"
+	"github.com/icefs/icefs/internal/extent"
+	"github.com/icefs/icefs/internal/guard"
+	"github.com/icefs/icefs/internal/scan"
+)
+
+// keyPrefix versions cached text. Change it when any row would print differently.
+const keyPrefix = "text/1"
+
+const (
+	// minWorkers keeps a small machine busy while some segments wait for a store.
+	minWorkers = 4
+	maxWorkers = 16
+
+	// A mark is the rows and bytes of a segment so far, each in eight bytes. There is
+	// one after about every markBytes of text, and one at the end.
+	markSize  = 16
+	markBytes = 512 << 10
+	// Each piece opens its row group anew, so it is as large as the cache allows, up to this.
+	maxPieceBytes = 16 << 20
+	piecesInCache = 12
+	// A sequential reader has up to aheadPieces of the largest size made for it,
+	// or maxAhead small ones.
+	aheadPieces = 3
+	maxAhead    = 16
+)
+
+// Open returns the text as a file, once it has measured every segment in parallel.
+//
+// The text of a segment that can seek is not stored: writing it to disk costs more
+// than printing it again. Only marks are, and a read prints the piece between two
+// of them. Other segments, such as a filter's, are printed once into the cache.
+func Open(ctx context.Context, c *cache.Cache, format Format, schema *iceberg.Schema, segments scan.Segments) (extent.File, error) {
+	if err := schema.Supported(); err != nil {
+		return nil, err
+	}
+	f := &file{cache: c, format: format, schema: schema, key: fmt.Sprintf("%s %d %s ", keyPrefix, format, shape(schema))}
+	f.pieceBytes = min(c.Stats().MemoryLimit/piecesInCache, maxPieceBytes)
+	group, running := guard.WithContext(ctx)
+	group.SetLimit(min(max(runtime.GOMAXPROCS(0), minWorkers), maxWorkers))
+	var results []*[]extent.File
+	for segment, err := range segments {
+		if err == nil {
+			err = running.Err()
+		}
+		if err != nil {
+			group.Go(func() error { return err })
+			break
+		}
+		result := new([]extent.File)
+		results = append(results, result)
+		group.Go(func() (err error) {
+			*result, err = f.measure(running, segment)
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	for _, result := range results {
+		f.parts = append(f.parts, *result...)
+	}
+	extents := []extent.File{extent.Bytes(newEncoder(format, schema).header())}
+	for i, part := range f.parts {
+		extents = append(extents, extent.Func(part.Size(), func(ctx context.Context, p []byte, off int64) error {
+			if off == 0 && i > 0 {
+				f.readAhead(ctx, i)
+			}
+			return extent.ReadFull(ctx, part, p, off)
+		}))
+	}
+	return extent.Concat(extents...), nil
+}
+
+type file struct {
+	cache      *cache.Cache
+	format     Format
+	schema     *iceberg.Schema
+	key        string
+	pieceBytes int64
+	parts      []extent.File // none is empty
+}
+
+// readAhead has the parts after one made in the background. A failure is met
+// again, and reported, when the reader gets there.
+func (f *file) readAhead(ctx context.Context, current int) {
+	ctx, room := context.WithoutCancel(ctx), aheadPieces*f.pieceBytes
+	for _, part := range f.parts[current+1 : min(current+1+maxAhead, len(f.parts))] {
+		if room -= part.Size(); room < 0 {
+			return
+		}
+		go func() { _, _ = part.ReadAt(ctx, make([]byte, 1), 0) }()
+	}
+}
+
+// measure returns the parts of a segment's text.
+func (f *file) measure(ctx context.Context, segment scan.Segment) ([]extent.File, error) {
+	if segment.Seek == nil {
+		return f.store(ctx, segment)
+	}
+	marks, err := f.cache.Bytes(ctx, f.key+segment.Key+" marks", func(ctx context.Context) ([]byte, error) { return f.mark(ctx, segment) })
+	if err != nil {
+		return nil, err
+	}
+	// The pieces are of about one size, so that none is a stub that costs a whole opening.
+	total := markAt(marks[len(marks)-markSize:]).bytes
+	target := total / (1 + total/f.pieceBytes)
+	var parts []extent.File
+	var from mark
+	for ; len(marks) > 0; marks = marks[markSize:] {
+		if to := markAt(marks); to.bytes > from.bytes && (to.bytes-from.bytes >= target || len(marks) == markSize) {
+			parts, from = append(parts, f.piece(segment, from, to)), to
+		}
+	}
+	return parts, nil
+}
+
+func (f *file) store(ctx context.Context, segment scan.Segment) ([]extent.File, error) {
+	blob, err := f.cache.Blob(ctx, f.key+segment.Key, func(ctx context.Context, w io.Writer) error {
+		return newEncoder(f.format, f.schema).stream(ctx, segment, func(chunk []byte) ([]byte, error) {
+			_, err := w.Write(chunk)
+			return chunk, err
+		})
+	})
+	if err != nil || blob.Size() == 0 {
+		return nil, err
+	}
+	return []extent.File{blob}, nil
+}
+
+type mark struct{ rows, bytes int64 }
+
+func markAt(b []byte) mark {
+	return mark{int64(binary.LittleEndian.Uint64(b)), int64(binary.LittleEndian.Uint64(b[8:]))}
+}
+
+func (m mark) append(dst []byte) []byte {
+	return binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(dst, uint64(m.rows)), uint64(m.bytes))
+}
+
+func (f *file) mark(ctx context.Context, segment scan.Segment) (marks []byte, err error) {
+	var at, last mark
+	e := newEncoder(f.format, f.schema)
+	for n, err := range e.blocks(segment.Seek(ctx, 0), allRows) {
+		if err != nil {
+			return nil, err
+		}
+		if at = (mark{at.rows + int64(n), at.bytes + int64(e.size(n))}); at.bytes-last.bytes >= markBytes {
+			marks, last = at.append(marks), at
+		}
+	}
+	return at.append(marks), nil
+}
+
+// piece is the text between two marks, printed into the cache's memory when read.
+func (f *file) piece(segment scan.Segment, from, to mark) extent.File {
+	size := to.bytes - from.bytes
+	fill := func(ctx context.Context) ([]byte, int64, error) {
+		e, text := newEncoder(f.format, f.schema), make([]byte, 0, size+int64(len(cell{})))
+		for n, err := range e.blocks(segment.Seek(ctx, from.rows), to.rows-from.rows) {
+			if err != nil {
+				return nil, 0, err
+			}
+			text = e.appendBlock(text, n)
+		}
+		if int64(len(text)) != size {
+			return nil, 0, errors.New("a data file no longer gives the text that was measured")
+		}
+		// A piece of enormous rows is kept all the same, or every read would print it again.
+		return text, min(size, f.pieceBytes*piecesInCache/2), nil
+	}
+	return extent.Func(size, func(ctx context.Context, p []byte, off int64) error {
+		text, err := cache.Value(ctx, f.cache, fmt.Sprint(f.key, segment.Key, from, to), fill)
+		if err == nil {
+			copy(p, text[off:])
+		}
+		return err
+	})
+}

@@ -1,0 +1,99 @@
+package text_test
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/icefs/icefs/cache"
+	"github.com/icefs/icefs/iceberg"
+	"github.com/icefs/icefs/internal/columnar"
+	"github.com/icefs/icefs/internal/columnar/columnartest"
+	"github.com/icefs/icefs/internal/extent"
+	"github.com/icefs/icefs/internal/parquetout"
+	"github.com/icefs/icefs/internal/scan"
+	"github.com/icefs/icefs/internal/storage"
+	"github.com/icefs/icefs/internal/text"
+)
+
+// stored returns the segments of a Parquet file of the rows, which seek and have coded columns.
+func stored(t *testing.T, schema *iceberg.Schema, rows [][]any, layout parquetout.Options) (segments []scan.Segment) {
+	var data bytes.Buffer
+	layout.Codec = "snappy"
+	w := must(parquetout.NewWriter(&data, schema, layout))
+	must(0, w.Write(must(columnar.FromValues(schema, rows))))
+	must(w.Close())
+	f := &scan.File{Location: filepath.Join(t.TempDir(), "f"), Format: iceberg.Parquet, Size: int64(data.Len()), Records: int64(len(rows))}
+	must(0, os.WriteFile(f.Location, data.Bytes(), 0o600))
+	r := scan.NewReader(storage.Local(), must(cache.Open(cache.Options{})), scan.Options{})
+	for segment, err := range r.Segments(t.Context(), []*scan.File{f}, scan.Request{Schema: schema}) {
+		segments = append(segments, must(segment, err))
+	}
+	return segments
+}
+
+func TestCodedColumnsPrintAsPlainOnes(t *testing.T) {
+	for seed := range 120 {
+		r, format := columnartest.New(seed), text.Format(seed%4)
+		schema := r.Schema(seed % 2)
+		if seed%20 < 2 { // so many columns that their dictionaries are not kept printed
+			for id := 1000; id < 1700; id++ {
+				schema.Fields = append(schema.Fields, iceberg.Field{ID: id, Name: fmt.Sprint(id), Type: r.Primitive()})
+			}
+		}
+		rows := r.Rows(schema, 200)
+		segments := stream(stored(t, schema, rows, parquetout.Options{RowGroupRows: 180, PageRows: 30, DictionaryBytes: columnartest.Pick[int64](r, 200, 0)})...)
+		var opened, streamed strings.Builder
+		must(0, extent.Copy(t.Context(), &opened, must(text.Open(t.Context(), must(cache.Open(cache.Options{})), format, schema, segments))))
+		must(0, text.Write(t.Context(), &streamed, format, schema, segments))
+		if want := printed(format, schema, rows...); opened.String() != want || streamed.String() != want {
+			t.Fatalf("seed %d: the text depends on how the rows are stored", seed)
+		}
+	}
+}
+
+func TestLateOffsetOfALargeSegmentIsPrintedAlone(t *testing.T) {
+	schema := column(columnartest.Type("string"))
+	rows := make([][]any, 100_000)
+	for i := range rows {
+		rows[i] = []any{fmt.Sprintf("%099d", i)}
+	}
+	segment := stored(t, schema, rows, parquetout.Options{})[0]
+	var decoded atomic.Int64
+	seek := segment.Seek
+	segment.Seek = func(ctx context.Context, skip int64) columnar.Batches {
+		return func(yield func(arrow.RecordBatch, error) bool) {
+			for batch, err := range seek(ctx, skip) {
+				decoded.Add(must(batch, err).NumRows())
+				if !yield(batch, nil) {
+					return
+				}
+			}
+		}
+	}
+	dir := t.TempDir()
+	for mount, measured := range []int64{100_000, 0} {
+		c := must(cache.Open(cache.Options{Dir: dir, Memory: 4 << 20}))
+		file := must(text.Open(t.Context(), c, text.CSV, schema, stream(segment)))
+		if got := decoded.Swap(0); got != measured || file.Size() != 2+100*100_000 {
+			t.Errorf("mount %d: measured %d rows as %d bytes", mount, got, file.Size())
+		}
+		for _, row := range []int{99_999, 54_321, 1} {
+			got := make([]byte, 99)
+			if err := extent.ReadFull(t.Context(), file, got, int64(2+100*row)); err != nil || string(got) != rows[row][0] {
+				t.Errorf("row %d is %s, %v", row, got, err)
+			}
+			if n := decoded.Swap(0); n > 20_000 {
+				t.Errorf("row %d took decoding %d", row, n)
+			}
+		}
+		must(0, c.Close())
+	}
+}
