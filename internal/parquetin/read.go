@@ -41,11 +41,6 @@ func (f *File) Group(g int) Rows { return Rows{Group: g, From: f.Starts[g], To: 
 type Source struct {
 	Read ReadFunc
 	Pool *Pool
-	Terms
-}
-
-// Terms are what a consumer puts up with for the sake of speed.
-type Terms struct {
 	// Lend makes a batch valid only until Emit returns, so its memory is used again.
 	Lend bool
 	// MaxCodes, with Lend, lets a top-level column come as an Arrow dictionary

@@ -14,7 +14,6 @@ import (
 	"github.com/icefs/icefs/iceberg"
 	"github.com/icefs/icefs/internal/columnar"
 	"github.com/icefs/icefs/internal/guard"
-	"github.com/icefs/icefs/internal/parquetin"
 )
 
 const (
@@ -131,7 +130,7 @@ func (r *Reader) readDelete(ctx context.Context, d *Delete, mapping iceberg.Name
 	}
 	for _, rows := range s.groups() {
 		var failed error
-		err := s.read(ctx, schema, rows, parquetin.Terms{Lend: true, MaxCodes: maxCodes}, func(batch arrow.RecordBatch, _ []int64) bool {
+		err := s.read(ctx, schema, rows, terms{lend: true, maxCodes: maxCodes}, func(batch arrow.RecordBatch, _ []int64) bool {
 			failed = use(batch)
 			return failed == nil
 		})

@@ -13,7 +13,6 @@ import (
 	"github.com/icefs/icefs/cache"
 	"github.com/icefs/icefs/iceberg"
 	"github.com/icefs/icefs/internal/guard"
-	"github.com/icefs/icefs/internal/parquetin"
 )
 
 // deletedByEquality returns the positions that equality deletes remove, in a new
@@ -59,7 +58,7 @@ func (r *Reader) probe(ctx context.Context, f *File, set *keySet, found *roaring
 			continue
 		}
 		var failed error
-		err := s.read(ctx, set.schema, rows, parquetin.Terms{Lend: true}, func(batch arrow.RecordBatch, positions []int64) bool {
+		err := s.read(ctx, set.schema, rows, terms{lend: true}, func(batch arrow.RecordBatch, positions []int64) bool {
 			matches, failed = set.match(matches[:0], batch, positions, f.Sequence)
 			found.AddMany(matches)
 			return failed == nil

@@ -116,11 +116,11 @@ func (s *source) matching(ctx context.Context, request Request, rows parquetin.R
 		}
 		passed := &passing{tests: tests, positions: roaring64.New()}
 		var failed error
-		terms := parquetin.Terms{Lend: true, MaxCodes: int(rows.To - rows.From)}
+		how := terms{lend: true, maxCodes: int(rows.To - rows.From)}
 		if rows.Only != nil { // testing a dictionary is worth it only if it is smaller
-			terms.MaxCodes = int(min(uint64(terms.MaxCodes), rows.Only.GetCardinality()))
+			how.maxCodes = int(min(uint64(how.maxCodes), rows.Only.GetCardinality()))
 		}
-		err = s.project(ctx, schema, rows, terms, func(batch arrow.RecordBatch, positions []int64) bool {
+		err = s.project(ctx, schema, rows, how, func(batch arrow.RecordBatch, positions []int64) bool {
 			var column arrow.Array
 			if column, failed = columnar.Column(schema, batch, tests[0].FieldID); failed == nil {
 				passed.add(column, positions)

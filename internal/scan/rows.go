@@ -37,7 +37,7 @@ func (r *Reader) Rows(ctx context.Context, f *File, request Request) columnar.Ba
 		}
 		more := true
 		for _, rows := range s.candidates(request) {
-			err := s.live(ctx, request, rows, parquetin.Terms{}, func(batch arrow.RecordBatch) bool {
+			err := s.live(ctx, request, rows, terms{}, func(batch arrow.RecordBatch) bool {
 				more = emit(batch)
 				return more
 			})
@@ -70,7 +70,7 @@ func anyWithin(only *roaring64.Bitmap, rows parquetin.Rows) bool {
 
 // live emits those of rows that pass the filter and are not deleted. Where none
 // passes, the deletes and the other columns are not read.
-func (s *source) live(ctx context.Context, request Request, rows parquetin.Rows, terms parquetin.Terms, emit func(arrow.RecordBatch) bool) (err error) {
+func (s *source) live(ctx context.Context, request Request, rows parquetin.Rows, how terms, emit func(arrow.RecordBatch) bool) (err error) {
 	if rows.Only = request.Only; len(request.Filter) > 0 {
 		if rows.Only, err = s.matching(ctx, request, rows); err != nil || rows.Only.IsEmpty() {
 			return s.file.fail(err)
@@ -81,7 +81,7 @@ func (s *source) live(ctx context.Context, request Request, rows parquetin.Rows,
 			return err
 		}
 	}
-	return s.file.fail(s.project(ctx, request.Schema, rows, terms, func(batch arrow.RecordBatch, _ []int64) bool {
+	return s.file.fail(s.project(ctx, request.Schema, rows, how, func(batch arrow.RecordBatch, _ []int64) bool {
 		return emit(batch)
 	}))
 }
@@ -91,9 +91,9 @@ func isLineage(id int) bool {
 }
 
 // project is read, with the row position and lineage columns filled in.
-func (s *source) project(ctx context.Context, schema *iceberg.Schema, rows parquetin.Rows, terms parquetin.Terms, emit parquetin.Emit) error {
+func (s *source) project(ctx context.Context, schema *iceberg.Schema, rows parquetin.Rows, how terms, emit parquetin.Emit) error {
 	if !slices.ContainsFunc(schema.Fields, func(f iceberg.Field) bool { return isLineage(f.ID) }) {
-		return s.read(ctx, schema, rows, terms, emit)
+		return s.read(ctx, schema, rows, how, emit)
 	}
 	stored := &iceberg.Schema{Fields: slices.Clone(schema.Fields)}
 	for i, field := range stored.Fields {
@@ -102,8 +102,8 @@ func (s *source) project(ctx context.Context, schema *iceberg.Schema, rows parqu
 		}
 	}
 	served := columnar.Schema(schema)
-	terms.MaxCodes = 0
-	return s.read(ctx, stored, rows, terms, func(batch arrow.RecordBatch, positions []int64) bool {
+	how.maxCodes = 0
+	return s.read(ctx, stored, rows, how, func(batch arrow.RecordBatch, positions []int64) bool {
 		columns := slices.Clone(batch.Columns())
 		for i, field := range stored.Fields {
 			if isLineage(field.ID) {

@@ -68,7 +68,7 @@ func (r *Reader) Segments(ctx context.Context, files []*File, request Request) S
 
 // segment keeps no footer: a large table's segments outlive what the cache holds.
 func (r *Reader) segment(key string, f *File, request Request, rows parquetin.Rows) Segment {
-	read := func(ctx context.Context, skip int64, terms parquetin.Terms) columnar.Batches {
+	read := func(ctx context.Context, skip int64, how terms) columnar.Batches {
 		return columnar.Stream(func(emit func(arrow.RecordBatch) bool) error {
 			s, err := r.open(ctx, f)
 			if err != nil {
@@ -76,16 +76,16 @@ func (r *Reader) segment(key string, f *File, request Request, rows parquetin.Ro
 			}
 			rest := rows
 			rest.Skip = skip
-			return s.live(ctx, request, rest, terms, emit)
+			return s.live(ctx, request, rest, how, emit)
 		})
 	}
 	segment := Segment{
 		Key:  fmt.Sprintf("%s rows %d-%d", key, rows.From, rows.To),
-		Rows: func(ctx context.Context) columnar.Batches { return read(ctx, 0, parquetin.Terms{}) },
+		Rows: func(ctx context.Context) columnar.Batches { return read(ctx, 0, terms{}) },
 	}
 	if f.Format == iceberg.Parquet && len(request.Filter) == 0 && request.Only == nil {
 		segment.Seek = func(ctx context.Context, skip int64) columnar.Batches {
-			return read(ctx, skip, parquetin.Terms{Lend: true, MaxCodes: seekCodes})
+			return read(ctx, skip, terms{lend: true, maxCodes: seekCodes})
 		}
 	}
 	return segment

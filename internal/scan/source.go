@@ -143,8 +143,14 @@ func (r *Reader) readFooter(ctx context.Context, f *File) ([]byte, error) {
 	return binary.LittleEndian.AppendUint64(footer, uint64(size)), nil
 }
 
+// terms are what a consumer puts up with for speed, as parquetin.Source defines them.
+type terms struct {
+	lend     bool
+	maxCodes int
+}
+
 // read emits the chosen rows of one row group. An Avro file is one row group.
-func (s *source) read(ctx context.Context, schema *iceberg.Schema, rows parquetin.Rows, terms parquetin.Terms, emit parquetin.Emit) error {
+func (s *source) read(ctx context.Context, schema *iceberg.Schema, rows parquetin.Rows, how terms, emit parquetin.Emit) error {
 	if s.parquet == nil {
 		return s.readAvro(ctx, schema, rows, emit)
 	}
@@ -152,7 +158,7 @@ func (s *source) read(ctx context.Context, schema *iceberg.Schema, rows parqueti
 	if err != nil {
 		return err
 	}
-	from := parquetin.Source{Read: s.direct, Pool: &s.pool, Terms: terms}
+	from := parquetin.Source{Read: s.direct, Pool: &s.pool, Lend: how.lend, MaxCodes: how.maxCodes}
 	if s.whole == nil && s.Remote(s.file) {
 		remote := s.remoteColumns(ctx, rows.Group, projection.Columns())
 		defer remote.close()

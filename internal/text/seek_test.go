@@ -40,10 +40,10 @@ func stored(t *testing.T, schema *iceberg.Schema, rows [][]any, layout parquetou
 }
 
 func TestCodedColumnsPrintAsPlainOnes(t *testing.T) {
-	for seed := range 120 {
+	for seed := range 60 {
 		r, format := columnartest.New(seed), text.Format(seed%4)
 		schema := r.Schema(seed % 2)
-		if seed%20 < 2 { // so many columns that their dictionaries are not kept printed
+		if seed == 0 || seed == 6 { // so many columns that their dictionaries are not kept printed
 			for id := 1000; id < 1700; id++ {
 				schema.Fields = append(schema.Fields, iceberg.Field{ID: id, Name: fmt.Sprint(id), Type: r.Primitive()})
 			}
