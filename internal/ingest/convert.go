@@ -24,6 +24,8 @@ type converter struct {
 	// continental is set for files separated by semicolons, which are so
 	// because their authors' commas are decimal marks.
 	continental bool
+	// wide says that the text may hold full-width digits and signs.
+	wide bool
 	// undecided says that some column came out as nulls, for want of a witness.
 	undecided bool
 	// unzoned says that a time without an offset went into a column of instants.
@@ -66,6 +68,9 @@ func explain(t iceberg.Type, cause error) error {
 // required column has no nulls, since only the caller knows which rows count.
 func (c *converter) convert(col *column, v *vector) (arrow.Array, error) {
 	c.markNulls(v)
+	if c.wide && !col.textual() && !col.Type.Nested() {
+		narrow(v)
+	}
 	data, err := c.convertByType(col, v)
 	if errors.Is(err, errUndecided) {
 		c.undecided = true
@@ -108,6 +113,25 @@ func (c *converter) markNulls(v *vector) {
 				v.cells[i].kind = cellNull
 			}
 		}
+	}
+}
+
+// fullWidthPrefix starts the UTF-8 of U+FF00 to U+FF3F, which Japanese keyboards type for digits and signs.
+const fullWidthPrefix = "\xef\xbc"
+
+// narrow rewrites those characters as ASCII, where they lie.
+func narrow(v *vector) {
+	for i := range v.cells {
+		text := v.at(i)
+		out := text[:0]
+		for ; len(text) > 0; text = text[1:] {
+			if len(text) > 2 && string(text[:2]) == fullWidthPrefix {
+				text = text[2:]
+				text[0] = text[0] - 0x80 + ' '
+			}
+			out = append(out, text[0])
+		}
+		v.cells[i].end = v.cells[i].start + uint32(len(out))
 	}
 }
 

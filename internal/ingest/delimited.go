@@ -201,7 +201,9 @@ func (d *delimited) split(c chunk, b *block) error {
 		}
 		b.lines = append(b.lines, line)
 	}
-	b.height = int64(l.lines)
+	if b.height = int64(l.lines); c.last {
+		return d.checkTotals(b)
+	}
 	return nil
 }
 

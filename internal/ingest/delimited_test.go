@@ -72,6 +72,18 @@ func TestRowsOfNulls(t *testing.T) {
 	})
 }
 
+func TestTotals(t *testing.T) {
+	const schema = "name string; amount int"
+	check(t, []example{
+		{name: "refused", schema: schema, content: "name;amount\na;1\nTotal;9\n", refusal: "3//Total: total-row"},
+		{name: "skipped", schema: schema, content: "name;amount\na;1\nTotal;9\n", settings: "total-row=skip", want: rows("a|1")},
+		{name: "kept", schema: schema, content: "name;amount\na;1\nTotal;9\n", settings: "total-row=keep", want: rows("a|1", "Total|9")},
+		{name: "a name", schema: schema, content: "name,amount\na,1\nb,2\nTotal,9\n", want: rows("a|1", "b|2", "Total|9")},
+	})
+	got, err := readRows(t, save(t, "in.csv", "name,amount\na,1\nb,2\nTotal,3\n"), Target{Schema: schemaOf(t, schema)}, Options{})
+	checkRefusal(t, got, err, "in.csv", "4//Total: total-row")
+}
+
 func TestBadLayoutsAreRefused(t *testing.T) {
 	const header = "id,full_name,score\n"
 	examples := []example{

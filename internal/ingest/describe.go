@@ -26,7 +26,7 @@ func (f *File) Describe() string {
 	if s := f.summary; s != nil {
 		fmt.Fprintf(&text, "  rows: %d\n", s.rows)
 		if s.skipped > 0 {
-			fmt.Fprintf(&text, "  blank rows and repeated headers skipped: %d\n", s.skipped)
+			fmt.Fprintf(&text, "  blank rows, repeated headers and totals skipped: %d\n", s.skipped)
 		}
 		if s.unzoned {
 			fmt.Fprintf(&text, "  times without an offset are taken as %s\n", f.options.zone)

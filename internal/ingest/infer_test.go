@@ -73,7 +73,7 @@ func TestDescribeSaysHowAFileWasRead(t *testing.T) {
   day    date    named "Day" in the file; with the day first, as in "13.03.2024"
   note   string  not in the file: null
   rows: 1
-  blank rows and repeated headers skipped: 1
+  blank rows, repeated headers and totals skipped: 1
 `
 	if got := f.Describe(); got != want {
 		t.Fatalf("got\n%s", got)

@@ -28,25 +28,27 @@ const (
 	settingTimezone  = "timezone"
 	settingEpoch     = "epoch"
 	settingTSVStyle  = "tsv-style"
+	settingTotals    = "total-row"
 	settingIgnore    = "ignore-columns"
 )
 
 // Options settles what a file leaves open. The zero value works everything out
 // from the file, and refuses what it cannot.
 type Options struct {
-	format    format
-	encoding  string
-	delimiter byte
-	skipRows  *int
-	marks     map[string]byte          // by column; "" is every column
-	orders    map[string]literal.Order // likewise
-	firstYear int
-	zone      *time.Location
-	epoch     epochUnit
-	nulls     []string
-	style     *style
-	keepBlank *bool
-	ignored   []string
+	format     format
+	encoding   string
+	delimiter  byte
+	skipRows   *int
+	marks      map[string]byte          // by column; "" is every column
+	orders     map[string]literal.Order // likewise
+	firstYear  int
+	zone       *time.Location
+	epoch      epochUnit
+	nulls      []string
+	style      *style
+	keepBlank  *bool
+	keepTotals *bool
+	ignored    []string
 
 	chunkSize int // tests make it small
 }
@@ -89,6 +91,10 @@ func Settings() []Setting {
 		{"blank-rows", "skip rows whose fields are all empty, or keep them as rows of nulls", func(o *Options, v string) error {
 			o.keepBlank = new(bool)
 			return choose(o.keepBlank, v, map[string]bool{"keep": true, "skip": false})
+		}},
+		{settingTotals, "skip a last row that is labelled as a total, or keep it", func(o *Options, v string) error {
+			o.keepTotals = new(bool)
+			return choose(o.keepTotals, v, map[string]bool{"keep": true, "skip": false})
 		}},
 		{settingIgnore, "comma-separated columns of the file to leave out", func(o *Options, v string) error {
 			o.ignored = strings.Split(v, ",")

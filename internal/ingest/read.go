@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"iter"
@@ -198,6 +199,7 @@ func (f *File) newConverter(lines []int32) *converter {
 
 func (f *File) convertBlock(b *block) (part, error) {
 	c := f.newConverter(b.lines)
+	c.wide = bytes.Contains(b.text, []byte(fullWidthPrefix))
 	p, err := f.assemble(c, len(b.lines), func(index int) (arrow.Array, *vector, error) {
 		v := &vector{text: b.text, cells: b.columns[index]}
 		values, err := c.convert(f.columns[index], v)
