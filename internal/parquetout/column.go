@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math/bits"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/parquet-go/parquet-go/encoding/thrift"
@@ -21,6 +22,8 @@ type column struct {
 	indexing   bool        // whether the open page holds dictionary indices
 	total      tally       // of the finished chunks
 	size       int64
+	// packed and unpacked total the bodies of all pages, to predict compression.
+	packed, unpacked int64
 }
 
 type openPage struct {
@@ -70,12 +73,16 @@ func (c *column) pageSize() int {
 	return size + len(c.page.plain)
 }
 
-// pending is what the column has yet to compress.
+// pending estimates, once compressed, what the column has yet to compress.
 func (c *column) pending() int64 {
-	if c.dictionary == nil {
-		return int64(c.pageSize())
+	size := int64(c.pageSize())
+	if c.unpacked > 0 {
+		size = int64(float64(size) * min(float64(c.packed)/float64(c.unpacked), 1))
 	}
-	return int64(c.pageSize() + len(c.dictionary.plain))
+	if c.dictionary != nil {
+		size += int64(len(c.dictionary.plain))
+	}
+	return size
 }
 
 func (c *column) memory() int64 {
@@ -89,10 +96,17 @@ func (c *column) memory() int64 {
 	return c.chunk.compressed + int64(n)
 }
 
+// uniqueSample values with hardly a repeat show that a dictionary will not pay.
+const uniqueSample = 4096
+
 // checkPage ends the page if it is full or if force is set.
 func (c *column) checkPage(force bool, s *scratch) error {
 	o := &c.format.options
 	overflow := c.indexing && int64(len(c.dictionary.plain)) > o.DictionaryBytes
+	if n := len(c.page.indices); c.chunk.indexPages == 0 && n >= uniqueSample && len(c.dictionary.keys) > n-n/32 {
+		c.dropDictionary()
+		overflow = false
+	}
 	if c.page.values == 0 || !force && !overflow && int64(c.pageSize()) < o.PageBytes {
 		return nil
 	}
@@ -111,6 +125,7 @@ func (c *column) checkPage(force bool, s *scratch) error {
 }
 
 func (c *column) dropDictionary() {
+	c.page.plain = slices.Grow(c.page.plain, c.page.plainSize)
 	for _, index := range c.page.indices {
 		c.page.plain = append(c.page.plain, c.dictionary.entry(index)...)
 	}
@@ -218,6 +233,8 @@ func (c *column) seal(header pageHeader, stored, body []byte, s *scratch) (_ []b
 	}
 	page := make([]byte, 0, len(encoded)+int(header.Compressed))
 	page = append(append(append(page, encoded...), stored...), s.compressed...)
+	c.packed += int64(header.Compressed)
+	c.unpacked += int64(header.Uncompressed)
 	c.chunk.compressed += int64(len(page))
 	c.chunk.uncompressed += int64(len(encoded)) + int64(header.Uncompressed)
 	return page, nil

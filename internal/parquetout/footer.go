@@ -64,8 +64,6 @@ func (w *Writer) writeGroup() {
 		c.page = openPage{}
 		c.startChunk()
 	}
-	w.packed += group.TotalCompressedSize
-	w.unpacked += group.TotalByteSize
 	w.groups = append(w.groups, group)
 }
 

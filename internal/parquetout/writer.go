@@ -35,8 +35,6 @@ type Writer struct {
 
 	groupRows   int
 	strideBytes int64
-	// packed and unpacked total the finished chunks, to predict compression.
-	packed, unpacked int64
 }
 
 // NewWriter starts a file that has a Format of its own.
@@ -73,7 +71,7 @@ func (w *Writer) WriteRange(batch arrow.RecordBatch, lo, hi int) error {
 }
 
 // WriteSome adds at least one of rows [lo, hi) and at most about a page's worth,
-// and returns the first row that it left. It lets a caller watch Size closely.
+// and returns the first row that it left. It lets a caller watch the size closely.
 func (w *Writer) WriteSome(batch arrow.RecordBatch, lo, hi int) (int, error) {
 	if w.err == nil {
 		w.err = w.format.check(batch)
@@ -97,7 +95,7 @@ func (w *Writer) WriteSome(batch arrow.RecordBatch, lo, hi int) (int, error) {
 	})
 	if full || end == pageEnd {
 		w.strideBytes = 0
-		if w.groupRows == o.RowGroupRows || w.groupSize() >= o.RowGroupBytes {
+		if w.groupRows == o.RowGroupRows || w.groupReaches(o.RowGroupBytes) {
 			return end, w.Flush()
 		}
 	}
@@ -149,22 +147,37 @@ func (w *Writer) eachColumn(rows int, work func(*column, *scratch) error) error 
 	return nil
 }
 
-// groupSize estimates what the open row group will take in the file.
-func (w *Writer) groupSize() int64 {
-	var done, pending, unpacked int64
-	for _, c := range w.columns {
-		done += c.chunk.compressed
-		unpacked += c.chunk.uncompressed
-		pending += c.pending()
+// groupReaches reports whether the open row group will take this many bytes.
+// Before it says so, the chunks that have compressed nothing yet end a page:
+// until then their size is known only to within their compression ratio.
+func (w *Writer) groupReaches(size int64) bool {
+	if w.err != nil || w.Size()-w.offset < size {
+		return false
 	}
-	if unpacked += w.unpacked; unpacked > 0 {
-		pending = int64(float64(pending) * float64(w.packed+done) / float64(unpacked))
-	}
-	return done + pending
+	w.err = w.eachColumn(0, func(c *column, s *scratch) error {
+		if len(c.chunk.pages) > 0 {
+			return nil
+		}
+		return c.checkPage(true, s)
+	})
+	return w.Size()-w.offset >= size
+}
+
+// Reaches reports whether the file has grown to about this size. It may end
+// pages to find out, so the bytes then depend on when it was called.
+func (w *Writer) Reaches(size int64) (bool, error) {
+	reached := w.groupReaches(size - w.offset)
+	return reached, w.err
 }
 
 // Size estimates the size of the file, less its footer, if it were closed now.
-func (w *Writer) Size() int64 { return w.offset + w.groupSize() }
+func (w *Writer) Size() int64 {
+	size := w.offset
+	for _, c := range w.columns {
+		size += c.chunk.compressed + c.pending()
+	}
+	return size
+}
 
 // Memory is about how many bytes the writer holds. Flush frees most of them.
 func (w *Writer) Memory() (n int64) {

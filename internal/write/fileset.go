@@ -169,7 +169,8 @@ func (r *rollingFile) write(batch arrow.RecordBatch, lo, hi int) (err error) {
 		if lo, err = encoder.WriteSome(batch, lo, lo+step); err != nil {
 			return err
 		}
-		if encoder.Size() >= r.set.target {
+		var full bool
+		if full, err = encoder.Reaches(r.set.target); full {
 			err = r.close()
 		} else if encoder.Memory() > r.set.env.rowGroupMemory() {
 			err = encoder.Flush()
