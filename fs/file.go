@@ -10,6 +10,7 @@ import (
 	gofs "github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
 
+	"github.com/icefs/icefs/internal/guard"
 	"github.com/icefs/icefs/resolver"
 )
 
@@ -26,7 +27,8 @@ type file struct {
 	failed atomic.Bool
 }
 
-func (d *dir) lookupFile(ctx context.Context, name string, source resolver.File, out *fuse.EntryOut) (*gofs.Inode, error) {
+func (d *dir) lookupFile(ctx context.Context, name string, source resolver.File, out *fuse.EntryOut) (_ *gofs.Inode, err error) {
+	defer guard.Recover(&err)
 	f, ok := known[*file](&d.Inode, name)
 	if !ok || !f.info.Immutable || !source.Info().Immutable || f.failed.Load() {
 		content, err := source.Open(ctx)
@@ -90,7 +92,8 @@ func (f *file) Read(request context.Context, _ gofs.FileHandle, buffer []byte, o
 	return fuse.ReadResultData(buffer), 0
 }
 
-func (f *file) readFull(ctx context.Context, buffer []byte, offset int64) error {
+func (f *file) readFull(ctx context.Context, buffer []byte, offset int64) (err error) {
+	defer guard.Recover(&err)
 	content, err := f.open(ctx)
 	if err != nil {
 		return err

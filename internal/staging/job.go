@@ -49,6 +49,8 @@ type record struct {
 	Branch    string   `json:"branch"`
 	Path      string   `json:"path"`
 	State     jobState `json:"state"`
+	// From is where the file or batch was waiting, if a rename is what commits it.
+	From string `json:"from,omitempty"`
 
 	Size        int64       `json:"size"`
 	Modified    time.Time   `json:"modified"`
@@ -79,7 +81,7 @@ func parseRecord(data []byte) (record, error) {
 	if r.Version != formatVersion {
 		return record{}, fmt.Errorf("format version %d is not known to this release: %w", r.Version, errors.ErrUnsupported)
 	}
-	if r.ID == "" || !filepath.IsLocal(r.Path) {
+	if r.ID == "" || !filepath.IsLocal(r.Path) || r.From != "" && !filepath.IsLocal(r.From) {
 		return record{}, errors.New("no valid id and path")
 	}
 	return r, nil
@@ -174,6 +176,21 @@ func tryLock(path string, flags int) (*os.File, error) {
 		return nil, err
 	}
 	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+		return nil, errors.Join(fmt.Errorf("lock %s: %w", path, err), file.Close())
+	}
+	return file, nil
+}
+
+// waitLock is tryLock for locks that are held only while a few local files are written.
+func waitLock(path string, flags int) (*os.File, error) {
+	file, err := os.OpenFile(path, flags, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	for err = syscall.EINTR; errors.Is(err, syscall.EINTR); {
+		err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX)
+	}
+	if err != nil {
 		return nil, errors.Join(fmt.Errorf("lock %s: %w", path, err), file.Close())
 	}
 	return file, nil

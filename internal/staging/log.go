@@ -6,7 +6,6 @@ import (
 	"errors"
 	"os"
 	"path"
-	"syscall"
 	"time"
 
 	"github.com/icefs/icefs/internal/durable"
@@ -95,16 +94,10 @@ func (t tableState) openLog() (file *os.File, size int64, err error) {
 	if err := durable.MkdirAll(string(t), 0o700); err != nil {
 		return nil, 0, err
 	}
-	if file, err = os.OpenFile(t.log(), os.O_RDWR|os.O_CREATE, 0o600); err != nil {
+	if file, err = waitLock(t.log(), os.O_RDWR|os.O_CREATE); err != nil {
 		return nil, 0, err
 	}
-	for err = syscall.EINTR; errors.Is(err, syscall.EINTR); {
-		err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX)
-	}
-	var info os.FileInfo
-	if err == nil {
-		info, err = file.Stat()
-	}
+	info, err := file.Stat()
 	if err != nil {
 		return nil, 0, errors.Join(err, file.Close())
 	}

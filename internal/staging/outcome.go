@@ -143,12 +143,12 @@ func (a *Area) conclude(ctx context.Context, j *job, cause error) error {
 func (a *Area) reject(j *job, cause error) error {
 	a.recordFailure(j, rejected, cause)
 	kept := a.keep(j, cause)
-	if kept != "" && isBatch(j.Path) {
-		// The rename fails, so the batch is to be found where it was, ready to be mended.
+	if kept != "" && j.From != "" && !exists(a.waitingPath(j.From)) {
+		// The rename fails, so its source is to be found where it was, ready to be mended.
 		restored := filepath.Join(filepath.Dir(j.dir), j.ID+"-restored")
 		err := linkTree(kept, restored)
 		if err == nil {
-			err = durable.Rename(restored, a.waitingPath(j.Path))
+			err = durable.Rename(restored, a.waitingPath(j.From))
 		}
 		a.warn(j, errors.Join(err, os.RemoveAll(restored)))
 	}

@@ -163,13 +163,9 @@ func (a *Area) recoverJob(ctx context.Context, j *job) error {
 		_ = a.reject(j, errors.New("the mount ended while the file was being written, so it may be incomplete"))
 		return nil
 	}
-	table, err := a.table.Reload(ctx)
+	result, landed, err := a.landed(ctx, j)
 	if err != nil {
 		return err
-	}
-	result, landed := write.Result{}, write.No
-	if len(j.Attempts) > 0 {
-		result, landed = write.Landed(table.Metadata, j.ID, j.Attempts[len(j.Attempts)-1])
 	}
 	switch {
 	case landed == write.Yes:
@@ -188,4 +184,20 @@ func (a *Area) recoverJob(ctx context.Context, j *job) error {
 		}
 	}
 	return nil
+}
+
+// landed asks the table whether a job's last attempt is in it.
+func (a *Area) landed(ctx context.Context, j *job) (write.Result, write.Verdict, error) {
+	table, err := a.table.Reload(ctx)
+	dropped := errors.Is(err, fs.ErrNotExist)
+	switch {
+	case err != nil && !dropped:
+		return write.Result{}, write.Unknown, err
+	case len(j.Attempts) == 0:
+		return write.Result{}, write.No, nil
+	case dropped:
+		return write.Result{}, write.Unknown, nil
+	}
+	result, verdict := write.Landed(table.Metadata, j.ID, j.Attempts[len(j.Attempts)-1])
+	return result, verdict, nil
 }

@@ -25,11 +25,16 @@ func (t tableState) keep(from, name string, cause error) (string, error) {
 	if err := durable.MkdirAll(t.rejected(), 0o700); err != nil {
 		return "", err
 	}
+	lock, err := waitLock(t.rejected(), os.O_RDONLY)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = lock.Close() }()
 	if err := makeRoom(to); err != nil {
 		return "", err
 	}
 	// On a full disk the reason is lost, but it is in the mount's log and the bytes are still kept.
-	err := durable.WriteFile(to+errorSuffix, []byte(explain(cause)), 0o600)
+	err = durable.WriteFile(to+errorSuffix, []byte(explain(cause)), 0o600)
 	if from != "" {
 		err = durable.Rename(from, to)
 	}

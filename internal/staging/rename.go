@@ -106,7 +106,8 @@ func (a *Area) commitWaiting(from, name string, attr Attr) (*draft, error) {
 	if err != nil {
 		return nil, err
 	}
-	j.State, j.Size, j.Modified, j.Permissions = finished, attr.Size, attr.Modified, attr.Permissions
+	j.State, j.From = finished, from
+	j.Size, j.Modified, j.Permissions = attr.Size, attr.Modified, attr.Permissions
 	if err := a.claim(j, from); err != nil {
 		return nil, err
 	}
