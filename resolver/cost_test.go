@@ -60,6 +60,13 @@ func TestAPathReadsOnlyWhatItNeeds(t *testing.T) {
 	}
 }
 
+func TestAFilterThatTakesWholeFilesIsNotConverted(t *testing.T) {
+	f := open(t, events(t).Dir)
+	if f.cat("current/where/ts.gte.1970-01-03/ts.lt.1970-01-04/data.parquet") != f.cat("current/ts_day=1970-01-03/data.parquet") {
+		t.Error("a day's range is not the day's partition, byte for byte")
+	}
+}
+
 func TestBucketsPruneAcrossSpecs(t *testing.T) {
 	table := tabletest.New(t, tabletest.Options{Columns: "id int"})
 	table.Layout.NoMetrics = true

@@ -27,6 +27,14 @@ func (r *report) line(label, format string, args ...any) {
 	fmt.Fprintf(r, "%-12s%s\n", label, fmt.Sprintf(format, args...))
 }
 
+// counted puts a number before a noun that takes an s.
+func counted[N int | int64](n N, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
 func (s selection) explain(ctx context.Context) ([]byte, error) {
 	var r report
 	q, err := s.query(ctx)
@@ -100,7 +108,7 @@ func (r *report) scan(ctx context.Context, q query) error {
 		if failures[i] != nil {
 			r.line("  error", "%v", failures[i])
 		} else {
-			r.line("  reads", "%d of %d row groups; the file has %d rows in %d bytes", groupsRead(groups[i]), groups[i].RowGroups, task.File.Records, task.File.Size)
+			r.line("  reads", "%d of %s; the file has %s in %d bytes", groupsRead(groups[i]), counted(groups[i].RowGroups, "row group"), counted(task.File.Records, "row"), task.File.Size)
 		}
 		r.deletesOf(task)
 	}
@@ -127,14 +135,14 @@ func pruneRowGroups(ctx context.Context, q query, tasks []plan.Task) ([]scan.Pru
 
 func (r *report) deletesOf(task plan.Task) {
 	for _, d := range task.File.Deletes {
-		r.line("  deletes", "%d positions in %s", d.Records, redact.URL(d.Location))
+		r.line("  deletes", "%s in %s", counted(d.Records, "position"), redact.URL(d.Location))
 	}
 	count := 0
 	for _, group := range task.File.Equality {
 		count += len(newerThan(group, task.File.Sequence))
 	}
 	if count > 0 {
-		r.line("  deletes", "by the keys in %d equality delete files", count)
+		r.line("  deletes", "by the keys in %s", counted(count, "equality delete file"))
 	}
 }
 
@@ -178,7 +186,7 @@ func (c *deleteCount) String() string {
 			equality[d.Location] = true
 		}
 	}
-	return fmt.Sprintf("%d position delete files, %d deletion vectors, %d equality delete files", len(c.positions), c.vectors, len(equality))
+	return counted(len(c.positions), "position delete file") + ", " + counted(c.vectors, "deletion vector") + ", " + counted(len(equality), "equality delete file")
 }
 
 func (r *report) changes(ctx context.Context, s selection, q query) error {

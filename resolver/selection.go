@@ -205,7 +205,19 @@ func (s selection) filteredRows(ctx context.Context, q query) (rows, error) {
 		}
 		return key.String()
 	}
-	return converted(s.config().Cache, key, q.schema, func(ctx context.Context) scan.Segments { return indexes.Segments(ctx, lookup) }), nil
+	r := converted(s.config().Cache, key, q.schema, func(ctx context.Context) scan.Segments { return indexes.Segments(ctx, lookup) })
+	convert := r.parquet
+	r.parquet = func(ctx context.Context) (extent.File, error) {
+		// A filter that takes whole files, such as a range of days, leaves nothing to convert.
+		switch whole, err := q.planner.AllMatch(ctx, planned.Tasks, filter); {
+		case err != nil:
+			return nil, err
+		case whole:
+			return s.stitched(ctx, q, math.MaxInt)
+		}
+		return convert(ctx)
+	}
+	return r, nil
 }
 
 func withoutHistory(meta *iceberg.Metadata) *iceberg.Metadata {

@@ -76,7 +76,8 @@ func (c column) bounds(f *iceberg.DataFile) predicate.Bounds {
 	return b
 }
 
-// summaryBounds reads the partition summaries of a manifest.
+// summaryBounds reads the partition summaries of a manifest. Missing bounds are meant to say that
+// every value is null or NaN, but a writer may also have left them out, so they admit everything.
 func summaryBounds(types []iceberg.Type, summaries []iceberg.FieldSummary) []predicate.Bounds {
 	if len(summaries) != len(types) || len(types) == 0 {
 		return nil
@@ -88,8 +89,6 @@ func summaryBounds(types []iceberg.Type, summaries []iceberg.FieldSummary) []pre
 			b.Lower, b.Upper = decodeRange(t, s.Lower, s.Upper)
 			b.MayHaveNull = s.ContainsNull
 			b.MayHaveNaN = isFloat(t) && (s.ContainsNaN == nil || *s.ContainsNaN)
-			// A writer may not tell the empty string from no bound.
-			b.MayHaveValue = s.Lower != nil || s.Upper != nil || !s.ContainsNull || t.Kind == iceberg.String || t.Kind == iceberg.Binary
 		}
 		bounds[i] = b
 	}

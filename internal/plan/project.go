@@ -24,14 +24,14 @@ func (p projection) mightMatch(summaries []predicate.Bounds) bool {
 	return p.field >= len(summaries) || slices.ContainsFunc(p.anyOf, func(t predicate.Test) bool { return t.MightMatch(summaries[p.field]) })
 }
 
-func project(spec *iceberg.PartitionSpec, filter predicate.Filter) []projection {
+func project(spec *iceberg.PartitionSpec, tests []columnTest) []projection {
 	var projections []projection
 	for i, field := range spec.Fields {
-		for _, test := range filter {
+		for _, test := range tests {
 			if test.FieldID != field.SourceID || field.Transform.Kind == iceberg.Void || !field.Transform.Accepts(test.Type) {
 				continue
 			}
-			if anyOf := projectTest(field.Transform, test); anyOf != nil {
+			if anyOf := projectTest(field.Transform, test.Test); anyOf != nil {
 				projections = append(projections, projection{field: i, anyOf: anyOf})
 			}
 		}

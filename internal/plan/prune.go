@@ -22,25 +22,28 @@ type columnTest struct {
 }
 
 func (p *Planner) newPruner(q Query) pruner {
-	r := pruner{projections: map[int][]projection{}}
+	r := pruner{projections: map[int][]projection{}, tests: p.columnTests(q.Filter)}
 	if q.Partitions != nil {
 		r.partitions = newPartitionSet()
 		for _, partition := range q.Partitions {
 			r.partitions.add(iceberg.PartitionKey(partition.SpecID, partition.Values), partition.SpecID, partition.Values)
 		}
 	}
-	// Manifests are decoded with the newest types, whichever schema the filter was typed by.
-	var promoted predicate.Filter
-	for _, test := range q.Filter {
-		if c, ok := p.column(test.FieldID); ok && test.Type.Kind != iceberg.Unknown {
-			promoted = append(promoted, test.Promote(c.typ))
-			r.tests = append(r.tests, columnTest{Test: promoted[len(promoted)-1], column: c})
-		}
-	}
 	for _, spec := range p.meta.Specs {
-		r.projections[spec.ID] = project(spec, promoted)
+		r.projections[spec.ID] = project(spec, r.tests)
 	}
 	return r
+}
+
+// columnTests gives each test its column's newest type, with which manifests are decoded.
+func (p *Planner) columnTests(filter predicate.Filter) []columnTest {
+	var tests []columnTest
+	for _, test := range filter {
+		if c, ok := p.column(test.FieldID); ok && test.Type.Kind != iceberg.Unknown {
+			tests = append(tests, columnTest{Test: test.Promote(c.typ), column: c})
+		}
+	}
+	return tests
 }
 
 func (r pruner) mightMatch(m *manifest) bool {
@@ -165,4 +168,25 @@ func (p *Planner) selectEntries(ctx context.Context, m *manifest, r pruner, repo
 		report.FilesByBounds = report.Files - report.FilesByPartition - len(entries)
 	}
 	return entries, nil
+}
+
+// AllMatch reports whether partition values and metrics show that every row of the tasks passes
+// the filter, which then need not be applied.
+func (p *Planner) AllMatch(ctx context.Context, tasks []Task, filter predicate.Filter) (bool, error) {
+	tests := p.columnTests(filter)
+	if len(tests) < len(filter) {
+		return false, nil
+	}
+	for _, test := range tests {
+		for i := range tasks {
+			if v, constant := tasks[i].File.Constants[test.FieldID]; constant && test.Matches(v) {
+				continue
+			}
+			bounds, err := p.columnBounds(ctx, tasks[i].manifest, test.column)
+			if err != nil || !test.MustMatch(bounds.files[tasks[i].ordinal]) {
+				return false, err
+			}
+		}
+	}
+	return true, nil
 }

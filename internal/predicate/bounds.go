@@ -78,6 +78,35 @@ func (t Test) MightMatch(b Bounds) bool {
 	return b.MayHaveValue && t.mightMatchRange(b.trusted())
 }
 
+// MustMatch reports whether every value within b passes the test.
+func (t Test) MustMatch(b Bounds) bool {
+	if b.MayHaveNull && !t.MatchesNull() || b.MayHaveNaN && !t.matchesNaN() {
+		return false
+	}
+	if b = b.trusted(); !b.MayHaveValue || t.Op == NotNull {
+		return true
+	}
+	if b.Lower == nil || b.Upper == nil || !t.Matches(b.Lower) || !t.Matches(b.Upper) {
+		return false
+	}
+	// What the other operators pass has no gaps, so the ends decide.
+	switch t.Op {
+	case In:
+		return compare(b.Lower, b.Upper) == 0
+	case Neq:
+		return !t.mightEqual(b)
+	}
+	return true
+}
+
+func (t Test) mightEqual(b Bounds) bool {
+	first := 0
+	if b.Lower != nil {
+		first, _ = slices.BinarySearchFunc(t.Values, b.Lower, compare)
+	}
+	return first < len(t.Values) && !isNaN(t.Values[first]) && ordered(t.Values[first], b.Upper)
+}
+
 func (t Test) matchesNaN() bool {
 	if t.Type.Kind != iceberg.Float && t.Type.Kind != iceberg.Double {
 		return false
@@ -98,11 +127,7 @@ func (t Test) mightMatchRange(b Bounds) bool {
 	case IsNull, NotNull:
 		return t.Op == NotNull
 	case Eq, In:
-		first := 0
-		if b.Lower != nil {
-			first, _ = slices.BinarySearchFunc(t.Values, b.Lower, compare)
-		}
-		return first < len(t.Values) && !isNaN(t.Values[first]) && ordered(t.Values[first], b.Upper)
+		return t.mightEqual(b)
 	case Neq:
 		return b.Lower == nil || b.Upper == nil || compare(b.Lower, t.Values[0]) != 0 || compare(b.Upper, t.Values[0]) != 0
 	case Lt, Lte:

@@ -106,13 +106,16 @@ func TestValuesArraysAndBoundsAgreeWithAPlainJudge(t *testing.T) {
 		}
 		values := []any{random.Value(field.Type), random.Value(field.Type), nil}[:2+random.Rand.IntN(2)]
 		var bounds predicate.Bounds
-		passed := false
+		passed, failed := false, false
 		for i, selected := range selects(t, test, values) {
 			want := len(filter.Keep([]tabletest.Row{{values[i]}})) == 1
 			if test.Matches(values[i]) != want || selected != want || test.MightMatch(predicate.Exactly(values[i])) != want {
 				t.Fatalf("%s on %v: want %t", filter.Path, values[i], want)
 			}
-			bounds, passed = bounds.Union(predicate.Exactly(values[i])), passed || want
+			bounds, passed, failed = bounds.Union(predicate.Exactly(values[i])), passed || want, failed || !want
+		}
+		if failed && test.MustMatch(bounds) {
+			t.Fatalf("%s is said to pass all of %v", filter.Path, values)
 		}
 		if !test.MightMatch(bounds) {
 			if pruned++; passed {
