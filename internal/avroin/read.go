@@ -116,10 +116,11 @@ func (r *reader) nextRow(ctx context.Context) (more bool, err error) {
 			return false, err
 		}
 		r.left, r.block, err = r.container.Next()
-		switch {
-		case errors.Is(err, io.EOF) && r.position == r.Rows:
+		// A wrapped EOF is a connection that was cut, not the end of the file.
+		switch ended := errors.Is(err, io.EOF) && errors.Unwrap(err) == nil; {
+		case ended && r.position == r.Rows:
 			return false, nil
-		case errors.Is(err, io.EOF):
+		case ended:
 			return false, fmt.Errorf("it holds %d rows, but the manifest says %d", r.position, r.Rows)
 		case err != nil:
 			return false, err

@@ -45,7 +45,7 @@ type Source struct {
 	Lend bool
 	// MaxCodes, with Lend, lets a top-level column come as an Arrow dictionary
 	// array where the file has a dictionary of at most this many values.
-	// Successive batches then share the array of those values.
+	// Successive batches then share the Data of those values.
 	MaxCodes int
 }
 

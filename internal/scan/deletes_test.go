@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"slices"
 	"testing"
 
 	"github.com/icefs/icefs/iceberg"
+	"github.com/icefs/icefs/internal/columnar/columnartest"
 	"github.com/icefs/icefs/internal/scan"
 )
 
@@ -96,6 +98,36 @@ func TestEqualityDeletesApplyToOlderFilesAndAreReadOnce(t *testing.T) {
 	}
 	if len(keys) != 5 {
 		t.Errorf("%d keys: only the deletes that apply should change one", len(keys))
+	}
+}
+
+func TestRandomEqualityDeletesEqualBruteForce(t *testing.T) {
+	for seed := range 60 {
+		r := columnartest.New(seed)
+		schema, ids := r.Schema(0), []int{1}
+		if seed%2 == 0 {
+			schema.Fields[0].Type = columnartest.Type(columnartest.Pick(r, "int", "long"))
+		} else if len(schema.Fields) > 1 {
+			ids = append(ids, 2)
+		}
+		rows := r.Rows(schema, 80)
+		for i := 0; seed%4 == 0 && i < len(rows); i++ { // a counter
+			rows[i] = append([]any{iceberg.Promote(int32(i-40), schema.Fields[0].Type)}, rows[i][1:]...)
+		}
+		tb := newTable(t, schema)
+		tb.layout.RowGroupRows = 10
+		f, want := tb.data(schema, rows...), slices.Clone(rows)
+		f.Sequence, f.Equality = r.Int64N(4), group()
+		for sequence := int64(1); sequence <= 3; sequence++ {
+			keys := [][]any{columnartest.Pick(r, rows...), columnartest.Pick(r, rows...), rows[40+sequence/2]}
+			f.Equality[0].Files = append(f.Equality[0].Files, asDelete(tb.data(schema, keys...), sequence, ids...))
+			want = slices.DeleteFunc(want, func(row []any) bool {
+				return sequence > f.Sequence && slices.ContainsFunc(keys, func(key []any) bool {
+					return fmt.Sprintf("%#v", key[:len(ids)]) == fmt.Sprintf("%#v", row[:len(ids)])
+				})
+			})
+		}
+		columnartest.Equal(t, must(tb.read(f, scan.Request{Schema: schema})), want)
 	}
 }
 

@@ -73,6 +73,11 @@ func (r *Reader) probe(ctx context.Context, f *File, set *keySet, found *roaring
 // keySets hashes a group, once for all its data files: a set for each choice of key columns.
 func (r *Reader) keySets(ctx context.Context, group *EqualityGroup) ([]*keySet, error) {
 	key := fmt.Sprint(r.BytesKey(group.Files[0].rows()), " keys ", group.name(0), r.mapping)
+	for _, id := range group.columns() { // a promotion makes new sets
+		if path := r.findField(id); len(path) > 0 {
+			key += " " + path[len(path)-1].Type.String()
+		}
+	}
 	return cache.Value(ctx, r.cache, key, func(ctx context.Context) ([]*keySet, int64, error) {
 		sets, setOf, err := r.emptySets(group)
 		if err != nil {

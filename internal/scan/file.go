@@ -64,6 +64,7 @@ type EqualityGroup struct {
 
 	once  sync.Once
 	names []string // names[i] stands for Files[i:]
+	ids   []int    // every key column
 }
 
 // after returns the index of the first delete that applies at a sequence number.
@@ -71,14 +72,24 @@ func (g *EqualityGroup) after(sequence int64) int {
 	return sort.Search(len(g.Files), func(i int) bool { return g.Files[i].Sequence > sequence })
 }
 
+func (g *EqualityGroup) summarize() {
+	g.names = make([]string, len(g.Files)+1)
+	for i, d := range slices.Backward(g.Files) {
+		g.names[i] = digest(fmt.Appendf(d.describe(nil), "%d %s", d.Sequence, g.names[i+1]))
+		g.ids = append(g.ids, d.EqualityIDs...)
+	}
+	slices.Sort(g.ids)
+	g.ids = slices.Clone(slices.Compact(g.ids))
+}
+
 func (g *EqualityGroup) name(first int) string {
-	g.once.Do(func() {
-		g.names = make([]string, len(g.Files)+1)
-		for i, d := range slices.Backward(g.Files) {
-			g.names[i] = digest(fmt.Appendf(d.describe(nil), "%d %s", d.Sequence, g.names[i+1]))
-		}
-	})
+	g.once.Do(g.summarize)
 	return g.names[first]
+}
+
+func (g *EqualityGroup) columns() []int {
+	g.once.Do(g.summarize)
+	return g.ids
 }
 
 func (d *Delete) describe(dst []byte) []byte {

@@ -66,13 +66,15 @@ func (s *source) excludedByStatistics(group int, filter predicate.Filter) bool {
 		}
 		bounds := predicate.Unknown()
 		bounds.Lower, bounds.Upper = s.parquet.Range(group, leaf, test.Type)
-		// A count that contradicts the bounds is not believed.
-		if nulls, known := s.parquet.NullCount(group, leaf.Column); known {
+		// Some writers put zero for a count that they did not take, or leave out the
+		// nulls of a struct around the column. So none is believed on its own.
+		if nulls, known := s.parquet.NullCount(group, leaf.Column); known && bounds.Lower == nil && bounds.Upper == nil {
+			bounds.MayHaveValue = nulls != s.parquet.Meta.RowGroups[group].NumRows
+			bounds.MayHaveNaN = bounds.MayHaveValue
+		} else if known && s.parquet.Root.Child(leaf.ID) == leaf {
 			bounds.MayHaveNull = nulls != 0
-			if nulls == s.parquet.Meta.RowGroups[group].NumRows && bounds.Lower == nil && bounds.Upper == nil {
-				bounds.MayHaveValue, bounds.MayHaveNaN = false, false
-			}
 		}
+		bounds.MayHaveNull = bounds.MayHaveNull && leaf.Def > 0
 		return !test.MightMatch(bounds)
 	})
 }
@@ -175,14 +177,14 @@ func (s *source) testSchema(schema *iceberg.Schema, test predicate.Test) (*icebe
 type passing struct {
 	tests     predicate.Filter
 	positions *roaring64.Bitmap
-	tested    arrow.Array // the column, or its dictionary
-	keep      []bool      // for each value of tested
+	tested    arrow.ArrayData // the column, or its dictionary
+	keep      []bool          // for each value of tested
 	found     []uint64
 }
 
 func (p *passing) add(column arrow.Array, positions []int64) {
 	values, codes := columnar.Coded(column)
-	if values != p.tested {
+	if values.Data() != p.tested {
 		p.test(values)
 	}
 	found, keep := p.found[:0], p.keep
@@ -212,7 +214,7 @@ func (p *passing) add(column arrow.Array, positions []int64) {
 }
 
 func (p *passing) test(values arrow.Array) {
-	p.tested, p.keep = values, append(slices.Grow(p.keep[:0], values.Len()), true)
+	p.tested, p.keep = values.Data(), append(slices.Grow(p.keep[:0], values.Len()), true)
 	for len(p.keep) < values.Len() {
 		p.keep = append(p.keep, p.keep[:min(len(p.keep), values.Len()-len(p.keep))]...)
 	}

@@ -20,6 +20,7 @@ const (
 	// maxExpectedKeys bounds the room that is made on the word of a manifest.
 	maxExpectedKeys = 1 << 21
 	sieveBitsPerKey = 32
+	denseBitsPerKey = 256
 )
 
 // keySet maps each deleted key to the newest sequence number that deletes it.
@@ -34,16 +35,21 @@ type keySet struct {
 
 	// sieve has a bit for the hash of each key. Most rows are live, and are
 	// settled by it without a visit to the much larger maps.
-	sieve  []uint64
-	shift  uint
+	sieve []uint64
+	shift uint
+	// dense has a bit for each integer from least on, if the keys lie that close,
+	// as those of a counter do. It is exact, and is read in the order of the rows.
+	dense  []uint64
+	least  int64
 	within predicate.Filter // passes every key
 
-	newest, expected, size int64
+	oldest, newest int64 // sequence numbers
+	expected, size int64
 }
 
 func newKeySet(schema *iceberg.Schema, ids []int) *keySet {
 	field, _ := schema.FieldByID(ids[0])
-	s := &keySet{ids: ids, schema: schema, newest: math.MinInt64}
+	s := &keySet{ids: ids, schema: schema, oldest: math.MaxInt64, newest: math.MinInt64}
 	s.integer = len(ids) == 1 && (field.Type.Kind == iceberg.Int || field.Type.Kind == iceberg.Long)
 	return s
 }
@@ -105,7 +111,7 @@ func (s *keySet) add(batch arrow.RecordBatch, sequence int64) error {
 	} else if s.encoded == nil {
 		s.encoded = make(map[string]int64, s.expected)
 	}
-	s.newest = max(s.newest, sequence)
+	s.oldest, s.newest = min(s.oldest, sequence), max(s.newest, sequence)
 	for row := range int(batch.NumRows()) {
 		if k.isInteger(row) {
 			s.size += raise(s.integers, k.integers[row], sequence) * keyOverhead
@@ -136,28 +142,42 @@ func hashInteger(v int64) uint64 { return uint64(v) * 0x9e3779b97f4a7c15 }
 
 // seal prepares a set for match once every key is added.
 func (s *keySet) seal() {
-	order := bits.Len(uint(64 + sieveBitsPerKey/2*(len(s.integers)+len(s.encoded))))
-	s.sieve, s.shift = make([]uint64, 1<<order/64), uint(64-order)
-	s.size += 8 * int64(len(s.sieve))
-	mark := func(hash uint64) { s.sieve[hash>>s.shift/64] |= 1 << (hash >> s.shift % 64) }
 	var least, greatest int64 = math.MaxInt64, math.MinInt64
 	for key := range s.integers {
-		mark(hashInteger(key))
 		least, greatest = min(least, key), max(greatest, key)
-	}
-	for key := range s.encoded {
-		mark(xxh3.HashString(key))
 	}
 	if len(s.integers) > 0 && len(s.encoded) == 0 {
 		field := iceberg.Field{ID: s.ids[0], Type: iceberg.Type{Kind: iceberg.Long}}
 		s.within = predicate.Filter{predicate.NewTest(field, predicate.Gte, least), predicate.NewTest(field, predicate.Lte, greatest)}
 	}
+	hashed := len(s.encoded)
+	if width := uint64(greatest - least); len(s.integers) > 0 && width/denseBitsPerKey < uint64(len(s.integers)) {
+		s.dense, s.least = make([]uint64, width/64+1), least
+	} else {
+		hashed += len(s.integers)
+	}
+	order := bits.Len(uint(64 + sieveBitsPerKey/2*hashed))
+	s.sieve, s.shift = make([]uint64, 1<<order/64), uint(64-order)
+	s.size += 8 * int64(len(s.sieve)+len(s.dense))
+	for key := range s.integers {
+		if s.dense != nil {
+			setBit(s.dense, uint64(key-least))
+		} else {
+			setBit(s.sieve, hashInteger(key)>>s.shift)
+		}
+	}
+	for key := range s.encoded {
+		setBit(s.sieve, xxh3.HashString(key)>>s.shift)
+	}
 }
 
-func (s *keySet) admits(hash uint64) bool {
-	bit := hash >> (s.shift & 63)
-	return s.sieve[bit/64]>>(bit%64)&1 != 0
+func setBit(words []uint64, bit uint64) { words[bit/64] |= 1 << (bit % 64) }
+
+func hasBit(words []uint64, bit uint64) bool {
+	return bit/64 < uint64(len(words)) && words[bit/64]>>(bit%64)&1 != 0
 }
+
+func (s *keySet) admits(hash uint64) bool { return hasBit(s.sieve, hash>>(s.shift&63)) }
 
 // match appends the positions of the rows whose keys were deleted after a sequence number.
 func (s *keySet) match(dst []uint64, batch arrow.RecordBatch, positions []int64, sequence int64) ([]uint64, error) {
@@ -168,12 +188,19 @@ func (s *keySet) match(dst []uint64, batch arrow.RecordBatch, positions []int64,
 	for row, position := range positions {
 		var deletedAt int64
 		var found bool
-		if !k.isInteger(row) {
+		switch {
+		case !k.isInteger(row):
 			if key := k.encode(row); s.admits(xxh3.Hash(key)) {
 				deletedAt, found = s.encoded[string(key)]
 			}
-		} else if key := k.integers[row]; s.admits(hashInteger(key)) {
-			deletedAt, found = s.integers[key]
+		case s.dense == nil:
+			if key := k.integers[row]; s.admits(hashInteger(key)) {
+				deletedAt, found = s.integers[key]
+			}
+		case hasBit(s.dense, uint64(k.integers[row]-s.least)):
+			if deletedAt, found = s.oldest, true; deletedAt <= sequence {
+				deletedAt = s.integers[k.integers[row]]
+			}
 		}
 		if found && deletedAt > sequence {
 			dst = append(dst, uint64(position))

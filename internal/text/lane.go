@@ -27,8 +27,8 @@ type lane struct {
 	longest  int // no cell's text is longer
 	*column
 
-	dictionary arrow.Array // what cells holds, and then null; nil if they are the block's own
-	coded      arrow.Array // the batch's column, if it is coded
+	dictionary arrow.ArrayData // what cells holds, and then null; nil if they are the block's own
+	coded      arrow.Array     // the batch's column, if it is coded
 	batchCodes []int32
 	ownCodes   []int32
 }
@@ -39,9 +39,9 @@ func (e *encoder) bind(l *lane, a arrow.Array) {
 	case codes == nil:
 		l.dictionary = nil
 		l.bind(a)
-	case values != l.dictionary:
+	case values.Data() != l.dictionary:
 		l.bind(values)
-		l.dictionary = values
+		l.dictionary = values.Data()
 		if values.Len() > tableCells/len(e.lanes) {
 			l.dictionary = nil
 			l.bind(columnar.TakeArray(values, codes))
