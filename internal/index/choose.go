@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
 	"github.com/icefs/icefs/iceberg"
 	"github.com/icefs/icefs/internal/guard"
@@ -19,6 +22,8 @@ type Query struct {
 	Reader   *scan.Reader
 	Files    []*scan.File
 	Request  scan.Request
+
+	deleted []atomic.Pointer[roaring64.Bitmap] // by file, if they are remembered between queries
 }
 
 // Use says what indexes did for a query.
@@ -60,12 +65,18 @@ type route struct {
 	// tests are those that the index can apply, and rest those left for the data files.
 	tests, rest predicate.Filter
 	covered     bool
+	placement
+	reads   []fileRef
+	entries int64 // in those files
+}
+
+// placement is where an index has the files of a query.
+type placement struct {
 	// targets gives, by part and source, the place of a data file in the query, or -1.
 	targets [][]int32
 	indexed []bool // by the query's file
-	reads   []fileRef
-	// Rows of the query's files that the index has and lacks, and about how many entries will be read.
-	held, lacked, entries int64
+	// held and lacked count the rows of the files that the index has and lacks.
+	held, lacked int64
 }
 
 type fileRef struct{ part, file int }
@@ -79,10 +90,14 @@ func (r *route) cost() int64 {
 	return r.lacked + fetching*r.entries
 }
 
+func (s *Set) suits(request scan.Request) bool {
+	return s != nil && len(request.Filter) > 0 && request.Only == nil && request.RowGroups == nil && !request.KeepDeleted
+}
+
 // search tries the indexes that suit a query, the cheapest first, and returns nil if none served.
 func (s *Set) search(ctx context.Context, q Query) (*hits, Use) {
 	var use Use
-	if s == nil || len(q.Request.Filter) == 0 || q.Request.Only != nil || q.Request.RowGroups != nil || len(q.Files) == 0 {
+	if !s.suits(q.Request) || len(q.Files) == 0 {
 		return nil, use
 	}
 	folder := s.folder(q.Metadata)
@@ -129,22 +144,39 @@ func (s *Set) search(ctx context.Context, q Query) (*hits, Use) {
 
 // routeThrough plans a query with one index, or says why that would not help.
 func (s *Set) routeThrough(ctx context.Context, v version, q Query) (_ *route, why string, err error) {
+	r, err := s.routeBy(ctx, v, q.Request)
+	if r == nil {
+		return nil, "is not sorted by a tested column", err
+	}
+	if r.placement = r.place(q.Files, mappingOf(q.Metadata)); !slices.Contains(r.indexed, true) {
+		return nil, "has none of the files", nil
+	}
+	if r.findReads(); r.entries > s.sizes.fewRows && r.entries > r.held/4 {
+		return nil, "would be slower than a scan, for so many rows", nil
+	}
+	return r, "", nil
+}
+
+// routeBy starts a route, or returns nil if the request does not narrow the index's leading column.
+func (s *Set) routeBy(ctx context.Context, v version, request scan.Request) (_ *route, err error) {
 	defer guard.Recover(&err)
 	d, err := s.load(ctx, v)
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
 	r := &route{description: d}
-	r.divide(q.Request.Filter)
-	r.covered = len(r.rest) == 0 && covers(d.Schema.Fields, q.Request.Schema.Fields)
+	r.divide(request.Filter)
+	r.covered = len(r.rest) == 0 && covers(d.Schema.Fields, request.Schema.Fields)
 	var narrows bool
 	if r.spans, narrows, err = spansOf(d.On, r.tests); !narrows || err != nil {
-		return nil, "is not sorted by a tested column", err
+		return nil, err
 	}
-	if r.match(q); !slices.Contains(r.indexed, true) {
-		return nil, "has none of the files", nil
-	}
-	for i, p := range d.Parts {
+	return r, nil
+}
+
+// findReads lists the index's files that may hold a match.
+func (r *route) findReads() {
+	for i, p := range r.Parts {
 		if r.targets[i] == nil {
 			continue
 		}
@@ -152,10 +184,6 @@ func (s *Set) routeThrough(ctx context.Context, v version, q Query) (_ *route, w
 			r.reads, r.entries = append(r.reads, fileRef{i, f}), r.entries+p.Files[f].Rows
 		}
 	}
-	if r.entries > s.sizes.fewRows && r.entries > r.held/4 {
-		return nil, "would be slower than a scan, for so many rows", nil
-	}
-	return r, "", nil
 }
 
 // divide sorts out the tests that the index can apply. An old snapshot's test
@@ -173,21 +201,21 @@ func (r *route) divide(filter predicate.Filter) {
 	}
 }
 
-// match finds the query's files in the index.
-func (r *route) match(q Query) {
-	r.targets, r.indexed = make([][]int32, len(r.Parts)), make([]bool, len(q.Files))
-	mapping := mappingOf(q.Metadata)
-	for i, f := range q.Files {
-		at, ok := r.find(f, mapping)
-		if ok && r.targets[at.part] == nil {
-			r.targets[at.part] = slices.Repeat([]int32{-1}, len(r.Parts[at.part].Sources))
+// place finds data files in the index.
+func (d *description) place(files []*scan.File, mapping string) placement {
+	p := placement{targets: make([][]int32, len(d.Parts)), indexed: make([]bool, len(files))}
+	for i, f := range files {
+		at, ok := d.find(f, mapping)
+		if ok && p.targets[at.part] == nil {
+			p.targets[at.part] = slices.Repeat([]int32{-1}, len(d.Parts[at.part].Sources))
 		}
 		// A file that was added to the table twice is scanned the second time.
-		if r.indexed[i] = ok && r.targets[at.part][at.source] < 0; r.indexed[i] {
-			r.targets[at.part][at.source] = int32(i)
-			r.held += f.Records
+		if p.indexed[i] = ok && p.targets[at.part][at.source] < 0; p.indexed[i] {
+			p.targets[at.part][at.source] = int32(i)
+			p.held += f.Records
 		} else {
-			r.lacked += f.Records
+			p.lacked += f.Records
 		}
 	}
+	return p
 }

@@ -45,6 +45,7 @@ type description struct {
 	Parts      []*part         `json:"parts"`
 
 	name, folder string // of the index, and of its files
+	key          string // names this version, for the cache
 	sources      map[string]place
 }
 
@@ -189,7 +190,7 @@ func (s *Set) load(ctx context.Context, v version) (*description, error) {
 			return nil, 0, fmt.Errorf("%s: %w", v.Location, err)
 		}
 		folder, _ := storage.Split(v.Location)
-		d.name, d.folder = v.name, storage.Join(folder, v.name)
+		d.name, d.folder, d.key = v.name, storage.Join(folder, v.name), key
 		return d, 2 * int64(len(data)), nil
 	})
 	if err != nil {

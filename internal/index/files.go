@@ -26,7 +26,7 @@ const (
 	fencesKey   = "icefs.index.fences"
 	fenceLength = 96
 	// filesAtOnce bounds the files being encoded and stored.
-	filesAtOnce = 4
+	filesAtOnce = 8
 )
 
 // openFile is a verified file of an index, in memory.
@@ -132,6 +132,10 @@ func (s *Set) writePart(ctx context.Context, d *description, p *part, sorted col
 	var files []*file
 	var pending []arrow.RecordBatch
 	var rows, size int64
+	// Small files make lookups quick, but a huge part has larger ones, to have fewer.
+	const manyFiles, mostGrowth = 4096, 16
+	fileRows, fileBytes := int64(s.sizes.groupRows*s.sizes.fileGroups), int64(s.sizes.fileBytes)
+	fileRows *= min(1+p.rows()/fileRows/manyFiles, mostGrowth)
 	flush := func() {
 		f, location, batches := new(file), d.location(p, len(files)), pending
 		files, pending, rows, size = append(files, f), nil, 0, 0
@@ -143,7 +147,6 @@ func (s *Set) writePart(ctx context.Context, d *description, p *part, sorted col
 		}
 		rowBytes := 1 + columnar.Size(batch)/max(1, batch.NumRows())
 		for at := int64(0); at < batch.NumRows(); {
-			fileRows, fileBytes := int64(s.sizes.groupRows*s.sizes.fileGroups), int64(s.sizes.fileBytes)
 			n := min(batch.NumRows()-at, fileRows-rows, 1+(fileBytes-size)/rowBytes)
 			pending = append(pending, batch.NewSlice(at, at+n))
 			if at, rows, size = at+n, rows+n, size+n*rowBytes; rows == fileRows || size >= fileBytes {
@@ -183,8 +186,15 @@ func (s *Set) writeFile(ctx context.Context, d *description, location string, f 
 		return err
 	}
 	var out bytes.Buffer
-	w, err := parquetout.NewWriter(&out, entrySchema(d.Schema.Fields), parquetout.Options{
-		Metadata: map[string]string{fencesKey: string(text)}, KeepUnknown: true, RowGroupBytes: maxFileBytes,
+	schema, plain := entrySchema(d.Schema.Fields), map[int]bool{}
+	for path := range schema.Paths() {
+		// In row groups this small, a dictionary of numbers saves less than it costs.
+		leaf := path[len(path)-1]
+		plain[leaf.ID] = leaf.Type.Kind != iceberg.String
+	}
+	w, err := parquetout.NewWriter(&out, schema, parquetout.Options{
+		NoDictionary: plain,
+		Metadata:     map[string]string{fencesKey: string(text)}, KeepUnknown: true, RowGroupBytes: maxFileBytes,
 	})
 	for from := 0; from < rows && err == nil; from += step {
 		err = errors.Join(w.WriteRange(entries, from, min(from+step, rows)), w.Flush())

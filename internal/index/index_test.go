@@ -34,6 +34,14 @@ type bench struct {
 	data  *storagetest.Recorder // the table's store
 	own   *storagetest.Recorder // the indexes'
 	log   bytes.Buffer
+	// shortcuts counts the checked queries that needed no planning.
+	shortcuts int
+}
+
+// question is a planned query and its snapshot.
+type question struct {
+	Query
+	snapshot int64
 }
 
 func newBench(t *testing.T, table *tabletest.Table) *bench {
@@ -79,7 +87,7 @@ func (b *bench) refresh(name string) Outcome {
 }
 
 // query plans a path like "where/k.eq.1/k.not.null" over some columns, or all.
-func (b *bench) query(snapshot int64, schema *iceberg.Schema, path string, columns ...string) Query {
+func (b *bench) query(snapshot int64, schema *iceberg.Schema, path string, columns ...string) question {
 	b.t.Helper()
 	job := b.job()
 	q := Query{Metadata: job.Metadata, Reader: job.Planner.Reader(), Request: scan.Request{Schema: schema}}
@@ -99,18 +107,23 @@ func (b *bench) query(snapshot int64, schema *iceberg.Schema, path string, colum
 	planned, err := job.Planner.Plan(b.t.Context(), job.Metadata.SnapshotByID(snapshot), plan.Query{Filter: q.Request.Filter})
 	b.must(err)
 	q.Files = plan.Files(planned.Tasks)
-	return q
+	return question{q, snapshot}
 }
 
-func (b *bench) head(path string, columns ...string) Query {
+func (b *bench) head(path string, columns ...string) question {
 	b.t.Helper()
 	return b.query(b.table.Head(), b.table.Metadata().Schema(), path, columns...)
 }
 
-func (b *bench) rows(set *Set, q Query) []tabletest.Row {
+func (b *bench) rows(set *Set, q question) []tabletest.Row {
+	b.t.Helper()
+	return b.collect(set.Segments(b.t.Context(), q.Query), q)
+}
+
+func (b *bench) collect(segments scan.Segments, q question) []tabletest.Row {
 	b.t.Helper()
 	var rows []tabletest.Row
-	for segment, err := range set.Segments(b.t.Context(), q) {
+	for segment, err := range segments {
 		b.must(err)
 		for batch, err := range segment.Rows(b.t.Context()) {
 			b.must(err)
@@ -124,11 +137,17 @@ func (b *bench) rows(set *Set, q Query) []tabletest.Row {
 }
 
 // check compares a query's rows, and their order, with a scan's, and returns them.
-func (b *bench) check(q Query) ([]tabletest.Row, Use) {
+func (b *bench) check(q question) ([]tabletest.Row, Use) {
 	b.t.Helper()
-	got, want, use := b.rows(b.set, q), b.rows(nil, q), b.set.Explain(b.t.Context(), q)
+	got, want, use := b.rows(b.set, q), b.rows(nil, q), b.set.Explain(b.t.Context(), q.Query)
 	if fmt.Sprint(got) != fmt.Sprint(want) {
 		b.t.Fatalf("%s (%s):\n got %v\nwant %v", q.Request.Filter, use, got, want)
+	}
+	job := b.job()
+	if segments, ok := b.set.Shortcut(b.t.Context(), q.Query, job.Planner, job.Metadata.SnapshotByID(q.snapshot)); ok {
+		if b.shortcuts++; fmt.Sprint(b.collect(segments, q)) != fmt.Sprint(want) {
+			b.t.Fatalf("%s, unplanned:\n got %v\nwant %v", q.Request.Filter, b.collect(segments, q), want)
+		}
 	}
 	return got, use
 }
@@ -140,7 +159,7 @@ func (b *bench) files(pattern string) []string {
 }
 
 // dataReads counts the distinct data files that were opened.
-func (b *bench) dataReads(q Query) int {
+func (b *bench) dataReads(q question) int {
 	opened := 0
 	for _, f := range q.Files {
 		if len(b.data.Calls(f.Location)) > 0 {
@@ -177,7 +196,7 @@ func TestCoveredLookupOpensNoDataFile(t *testing.T) {
 	if want := "[[1] [101] [151] [201] [251] [301] [351]]"; got != want || b.dataReads(q) != 0 {
 		t.Fatalf("got %s from %d data files, want %s from none", got, b.dataReads(q), want)
 	}
-	if use := b.set.Explain(t.Context(), q); !use.Covered || use.Files > 2 {
+	if use := b.set.Explain(t.Context(), q.Query); !use.Covered || use.Files > 2 {
 		t.Fatalf("of %d files: %s", len(b.files("by_k/*")), use)
 	}
 }
@@ -233,7 +252,7 @@ func TestFieldsInStructs(t *testing.T) {
 	table.Append(tabletest.Row{map[int]any{3: int64(2), 4: "Bonn"}, []any{"x", "y"}}, tabletest.Row{nil, nil}, tabletest.Row{map[int]any{3: int64(1), 4: "Ulm"}, []any{}})
 	b := newBench(t, table)
 	b.create("zip", "at.zip", "at.city tags")
-	for _, q := range []Query{b.head("at.zip.eq.2"), b.head("at.zip.eq.2", "at.city"), b.head("at.zip.is.null", "tags"), b.head("at.zip.gt.0/at.city.eq.Ulm", "tags")} {
+	for _, q := range []question{b.head("at.zip.eq.2"), b.head("at.zip.eq.2", "at.city"), b.head("at.zip.is.null", "tags"), b.head("at.zip.gt.0/at.city.eq.Ulm", "tags")} {
 		if rows, use := b.check(q); len(rows) != 1 || !use.Covered {
 			t.Errorf("%s: %v, %s", q.Request.Filter, rows, use)
 		}

@@ -12,7 +12,7 @@ import (
 )
 
 // tally counts how queries were served, so that the test cannot pass by never using an index.
-type tally struct{ covered, fetched, hybrid, older int }
+type tally struct{ covered, fetched, hybrid, older, unplanned int }
 
 // TestRandomFiltersEqualBruteForce indexes random histories at random moments,
 // and asks about every snapshot, with fresh and stale indexes.
@@ -46,12 +46,13 @@ func TestRandomFiltersEqualBruteForce(t *testing.T) {
 					}
 				}
 			}
+			served.unplanned += b.shortcuts
 			if b.log.Len() > 0 {
 				t.Fatalf("an index was ignored: %s", &b.log)
 			}
 		})
 	}
-	if t.Logf("%+v", served); min(served.covered, served.fetched, served.hybrid, served.older) < 20 {
+	if t.Logf("%+v", served); min(served.covered, served.fetched, served.hybrid, served.older, served.unplanned) < 20 {
 		t.Fatalf("too few queries used an index: %+v", served)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/apache/arrow-go/v18/arrow"
@@ -26,31 +27,10 @@ const (
 // uses an index if one helps, and reads nothing until it is run.
 func (s *Set) Segments(ctx context.Context, q Query) scan.Segments {
 	return func(yield func(scan.Segment, error) bool) {
-		found, _ := s.search(ctx, q)
-		if found == nil {
+		if found, _ := s.search(ctx, q); found != nil {
+			found.segments(ctx, q)(yield)
+		} else {
 			q.Reader.Segments(ctx, q.Files, q.Request)(yield)
-			return
-		}
-		serve, err := found.server(q)
-		if err != nil {
-			yield(scan.Segment{}, err)
-			return
-		}
-		// The files come in runs that the index has or lacks.
-		for from, to := 0, 0; from < len(q.Files); from = to {
-			indexed := found.route.indexed[from]
-			for to < len(q.Files) && found.route.indexed[to] == indexed {
-				to++
-			}
-			segments := q.Reader.Segments(ctx, q.Files[from:to], q.Request)
-			if indexed {
-				segments = serve(from, to)
-			}
-			for segment, err := range segments {
-				if !yield(segment, err) || err != nil {
-					return
-				}
-			}
 		}
 	}
 }
@@ -61,113 +41,129 @@ func (s *Set) Explain(ctx context.Context, q Query) Use {
 	return use
 }
 
-// server returns the function that gives the segments of a run of indexed files.
-func (h *hits) server(q Query) (func(from, to int) scan.Segments, error) {
-	schema, err := (&iceberg.Schema{Fields: q.Request.Schema.Fields}).MarshalJSON()
-	if err != nil {
-		return nil, err
+// segments serves the hits, and scans the files that the index lacks, each in its turn.
+func (h *hits) segments(ctx context.Context, q Query) scan.Segments {
+	rows := h.arrange()
+	return func(yield func(scan.Segment, error) bool) {
+		schema, err := (&iceberg.Schema{Fields: q.Request.Schema.Fields}).MarshalJSON()
+		if err != nil {
+			yield(scan.Segment{}, err)
+			return
+		}
+		for from, to := 0, 0; from < len(q.Files); from = to {
+			indexed := h.route.indexed[from]
+			if to = from + slices.Index(h.route.indexed[from:], !indexed); to < from {
+				to = len(q.Files)
+			}
+			var run scan.Segments
+			switch {
+			case !indexed:
+				run = q.Reader.Segments(ctx, q.Files[from:to], q.Request)
+			case h.covered:
+				run = served(ctx, q, schema, rows, h.list[h.start(from):h.start(to)])
+			default:
+				run = h.fetched(q, schema, from, to)
+			}
+			for segment, err := range run {
+				if !yield(segment, err) || err != nil {
+					return
+				}
+			}
+		}
 	}
-	request := fmt.Sprintf("%s %q %t", schema, q.Request.Filter, q.Request.KeepDeleted)
-	if !h.covered {
-		return func(from, to int) scan.Segments { return h.fetched(q, request, from, to) }, nil
-	}
+}
+
+// arrange puts the hits in the order of a scan, and returns the batch that holds their rows.
+func (h *hits) arrange() (rows arrow.RecordBatch) {
 	slices.SortFunc(h.list, func(a, b hit) int {
 		if a.file != b.file {
 			return cmp.Compare(a.file, b.file)
 		}
 		return cmp.Compare(a.position, b.position)
 	})
-	var rows arrow.RecordBatch
 	if len(h.batches) > 0 {
 		rows, h.batches = columnar.Concat(h.batches), nil
 	}
-	start := func(file int) int {
-		i, _ := slices.BinarySearchFunc(h.list, file, func(one hit, file int) int { return cmp.Compare(int(one.file), file) })
-		return i
-	}
-	return func(from, to int) scan.Segments {
-		return func(yield func(scan.Segment, error) bool) {
-			if list := h.list[start(from):start(to)]; len(list) > 0 {
-				yield(coveredSegment(q, request, rows, list), nil)
-			}
-		}
-	}, nil
+	return rows
 }
 
-// segmentKey names the rows of some files that a request selects. It does not
-// name the index, which has no say in what they are.
-func segmentKey(q Query, request string, files ...int32) string {
-	hash := xxh3.New()
-	_, _ = hash.WriteString(request) // A hash does not fail.
-	for _, file := range files {
-		_, _ = hash.WriteString("\x00" + q.Reader.Key(q.Files[file]))
-	}
-	return fmt.Sprintf("index/1 rows %x", hash.Sum128().Bytes())
+// start returns the first hit that is not before a file.
+func (h *hits) start(file int) int {
+	i, _ := slices.BinarySearchFunc(h.list, file, func(one hit, file int) int { return cmp.Compare(int(one.file), file) })
+	return i
 }
 
 // fetched reads the matching rows from the data files, which apply the deletes and the remaining tests.
-func (h *hits) fetched(q Query, name string, from, to int) scan.Segments {
+func (h *hits) fetched(q Query, schema []byte, from, to int) scan.Segments {
 	return func(yield func(scan.Segment, error) bool) {
-		for file := int32(from); file < int32(to); file++ {
-			request, f := q.Request, q.Files[file]
-			if request.Filter, request.Only = h.route.rest, h.positions[file]; request.Only == nil {
+		// The index has no say in what the rows are, so their key does not name it.
+		name := xxh3.Hash128(fmt.Appendf(nil, "%s %q", schema, q.Request.Filter)).Bytes()
+		for file := from; file < to; file++ {
+			reader, request, f := q.Reader, q.Request, q.Files[file]
+			if request.Filter, request.Only = h.route.rest, h.positions[int32(file)]; request.Only == nil {
 				continue
 			}
-			rows := func(ctx context.Context) columnar.Batches { return q.Reader.Rows(ctx, f, request) }
-			if !yield(scan.Segment{Key: segmentKey(q, name, file), Rows: rows}, nil) {
+			rows := func(ctx context.Context) columnar.Batches { return reader.Rows(ctx, f, request) }
+			if !yield(scan.Segment{Key: fmt.Sprintf("index/1 fetched %x %s", name, reader.Key(f)), Rows: rows}, nil) {
 				return
 			}
 		}
 	}
 }
 
-// coveredSegment serves hits, which are in order, from rows, less those that have been deleted.
-func coveredSegment(q Query, name string, rows arrow.RecordBatch, list []hit) scan.Segment {
-	var files []int32
-	for _, one := range list {
-		if len(files) == 0 || files[len(files)-1] != one.file {
-			files = append(files, one.file)
+// served takes the rows of hits, less those that have been deleted, from rows.
+func served(ctx context.Context, q Query, schema []byte, rows arrow.RecordBatch, list []hit) scan.Segments {
+	return func(yield func(scan.Segment, error) bool) {
+		live, err := liveRows(ctx, q, list)
+		if err != nil {
+			yield(scan.Segment{}, err)
+			return
+		}
+		for some := range slices.Chunk(live, batchRows) {
+			batch := columnar.Take(rows, some)
+			// Naming a few rows by their values is quicker than naming the many files that they are from.
+			values := slices.Clone(schema)
+			for _, column := range batch.Columns() {
+				for row := range some {
+					values = columnar.AppendKey(values, column, row)
+				}
+			}
+			key := fmt.Sprintf("index/1 %d rows %x", len(some), xxh3.Hash128(values).Bytes())
+			if !yield(scan.Segment{Key: key, Rows: func(context.Context) columnar.Batches { return columnar.Of(batch) }}, nil) {
+				return
+			}
 		}
 	}
-	return scan.Segment{Key: segmentKey(q, name, files...), Rows: func(ctx context.Context) columnar.Batches {
-		return columnar.Stream(func(emit func(arrow.RecordBatch) bool) error {
-			deleted, err := deletedIn(ctx, q, files)
-			if err != nil {
-				return err
-			}
-			live, at := make([]int32, 0, len(list)), 0
-			for _, one := range list {
-				if files[at] != one.file {
-					at++
-				}
-				if deleted[at] == nil || !deleted[at].Contains(uint64(one.position)) {
-					live = append(live, one.row)
-				}
-			}
-			for some := range slices.Chunk(live, batchRows) {
-				if !emit(columnar.Take(rows, some)) {
-					break
-				}
-			}
-			return nil
-		})
-	}}
 }
 
-// deletedIn returns the deleted positions of each file, or nil where there are none.
-func deletedIn(ctx context.Context, q Query, files []int32) ([]*roaring64.Bitmap, error) {
-	deleted := make([]*roaring64.Bitmap, len(files))
+// liveRows returns the row of each hit that no delete applies to.
+func liveRows(ctx context.Context, q Query, list []hit) ([]int32, error) {
+	deleted := q.deleted
+	if deleted == nil && len(list) > 0 {
+		deleted = make([]atomic.Pointer[roaring64.Bitmap], len(q.Files))
+	}
 	group, ctx := guard.WithContext(ctx)
-	// Nearly all are cached, so a goroutine for each would cost more than it saves.
-	for first := range min(deletesAtOnce, len(files)) {
-		group.Go(func() (err error) {
-			for i := first; i < len(files) && err == nil; i += deletesAtOnce {
-				if f := q.Files[files[i]]; !q.Request.KeepDeleted && f.HasDeletes() {
-					deleted[i], err = q.Reader.Deleted(ctx, f)
-				}
+	group.SetLimit(deletesAtOnce)
+	for i, one := range list {
+		if (i > 0 && list[i-1].file == one.file) || deleted[one.file].Load() != nil || !q.Files[one.file].HasDeletes() {
+			continue
+		}
+		group.Go(func() error {
+			positions, err := q.Reader.Deleted(ctx, q.Files[one.file])
+			if err == nil {
+				deleted[one.file].Store(positions)
 			}
 			return err
 		})
 	}
-	return deleted, group.Wait()
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	live := make([]int32, 0, len(list))
+	for _, one := range list {
+		if positions := deleted[one.file].Load(); positions == nil || !positions.Contains(uint64(one.position)) {
+			live = append(live, one.row)
+		}
+	}
+	return live, nil
 }
