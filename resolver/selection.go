@@ -121,7 +121,7 @@ func (s selection) rows(ctx context.Context) (rows, error) {
 	case s.from != nil:
 		return s.changedRows(ctx, q)
 	case s.filter != nil:
-		return s.filteredRows(ctx, q)
+		return s.lookedUpRows(ctx, q)
 	}
 	return rows{schema: q.schema, segments: q.segments, parquet: func(ctx context.Context) (extent.File, error) {
 		if len(s.path) > 0 && s.columns == nil {

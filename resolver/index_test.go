@@ -1,0 +1,45 @@
+package resolver_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/icefs/icefs/iceberg"
+	"github.com/icefs/icefs/internal/index"
+	"github.com/icefs/icefs/internal/plan"
+	"github.com/icefs/icefs/internal/storage"
+	"github.com/icefs/icefs/internal/tabletest"
+)
+
+func TestPathsServeTheSameBytesWithAnIndex(t *testing.T) {
+	for seed := range uint64(rounds(4, 100)) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			table, dir := tabletest.NewRandom(t, 7000+seed), t.TempDir()
+			table.Append(table.NewRows(30)...)
+			withIndex := func(f *fixture) { f.config.Indexes = index.Open(storage.Local(), dir, f.config.Cache, nil) }
+			f := open(t, table.Dir, withIndex)
+			planner, err := plan.New(table.Metadata(), storage.Local(), f.config.Cache)
+			f.check(err)
+			job := index.Job{Metadata: table.Metadata(), Planner: planner, Snapshot: table.Metadata().Head(iceberg.MainBranch), TempDir: dir, Memory: 1 << 20, Now: time.Now()}
+			_, err = f.config.Indexes.Create(t.Context(), job, "by_id", []string{"id"}, nil)
+			f.check(err)
+			if got := f.cat("current/where/id.gte.0/columns/id/explain.txt"); !strings.Contains(got, "by_id: it covers") {
+				t.Fatalf("explain.txt says\n%s", got)
+			}
+			for range 4 {
+				indexed, plain := open(t, table.Dir, withIndex), open(t, table.Dir)
+				filter := table.Filter(table.Metadata().Schema(), "id")
+				indexed.wantRows(table.Metadata().Schema(), filter.Keep(table.Rows()), "current/"+filter.Path+"/data.parquet")
+				for _, name := range []string{"data.parquet", "all.jsonl", "head.csv", "columns/id/data.csv", "columns/id/data.parquet"} {
+					if path := "current/" + filter.Path + "/" + name; indexed.cat(path) != plain.cat(path) {
+						t.Fatalf("%s differs after %s", path, strings.Join(table.Log, "; "))
+					}
+				}
+				table.Step()
+				table.Step()
+			}
+		})
+	}
+}
