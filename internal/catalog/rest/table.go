@@ -85,12 +85,12 @@ func (s *server) Create(ctx context.Context, table catalog.Ident, definition cat
 	if len(table) < 2 || !s.addressable(table) {
 		return nil, fmt.Errorf("create table %s: the name is not of the form namespace.table: %w", table, fs.ErrInvalid)
 	}
-	created, err := s.create(ctx, table, definition)
-	if errors.Is(err, fs.ErrNotExist) {
-		if err = s.createNamespace(ctx, table.Namespace()); err == nil {
-			created, err = s.create(ctx, table, definition)
+	if s.lacksNamespace(ctx, table.Namespace()) {
+		if err := s.createNamespace(ctx, table.Namespace()); err != nil {
+			return nil, fmt.Errorf("create namespace %s: %w", table.Namespace(), err)
 		}
 	}
+	created, err := s.create(ctx, table, definition)
 	if errors.Is(err, catalog.ErrCommitUnknown) {
 		if found, loadErr := s.Load(ctx, table); loadErr == nil && len(found.Metadata.Snapshots) == 0 {
 			return found, nil
@@ -127,6 +127,13 @@ func (s *server) create(ctx context.Context, table catalog.Ident, definition cat
 		return nil, err
 	}
 	return a.table(&reply)
+}
+
+// lacksNamespace asks by listing. Trying the table first will not do: SeaweedFS
+// answers with a 500, and is left unable to make the namespace.
+func (s *server) lacksNamespace(ctx context.Context, namespace catalog.Ident) bool {
+	siblings, err := s.childNamespaces(ctx, namespace.Namespace())
+	return errors.Is(err, fs.ErrNotExist) || err == nil && !slices.Contains(siblings, namespace.Name())
 }
 
 func (s *server) createNamespace(ctx context.Context, namespace catalog.Ident) (err error) {
