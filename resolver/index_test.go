@@ -25,7 +25,7 @@ func TestPathsServeTheSameBytesWithAnIndex(t *testing.T) {
 			job := index.Job{Metadata: table.Metadata(), Planner: planner, Snapshot: table.Metadata().Head(iceberg.MainBranch), TempDir: dir, Memory: 1 << 20, Now: time.Now()}
 			_, err = f.config.Indexes.Create(t.Context(), job, "by_id", []string{"id"}, nil)
 			f.check(err)
-			if got := f.cat("current/where/id.gte.0/columns/id/explain.txt"); !strings.Contains(got, "by_id: it covers") {
+			if got := f.cat("current/where/id.lt.1000000/columns/id/explain.txt"); !strings.Contains(got, "by_id: it covers") {
 				t.Fatalf("explain.txt says\n%s", got)
 			}
 			for range 4 {
