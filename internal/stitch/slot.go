@@ -1,6 +1,7 @@
 package stitch
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"io"
@@ -148,6 +149,10 @@ func (s *slot) readPart(ctx context.Context, at pagefilter.Cursor, p []byte, off
 	fill := func(ctx context.Context, buffer []byte) ([]byte, error) {
 		part, next, err := s.makePart(ctx, at, buffer)
 		if err == nil && len(part.Bytes) >= largePart {
+			// The blob's fill may outlive this call, and the buffer is only lent.
+			if cap(buffer) >= len(part.Bytes) {
+				part.Bytes = bytes.Clone(part.Bytes)
+			}
 			_, err = s.largePart(ctx, key, at, &part)
 			part.Bytes = buffer
 		}

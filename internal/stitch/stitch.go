@@ -18,7 +18,10 @@ import (
 	"encoding/hex"
 	"fmt"
 	"runtime"
+	"runtime/debug"
 	"sort"
+	"strconv"
+	"sync"
 	"sync/atomic"
 
 	"github.com/zeebo/xxh3"
@@ -33,6 +36,17 @@ import (
 // keyPrefix versions what this package caches. Change it whenever the same
 // inputs would give other bytes, here or in pagefilter or parquetout.
 const keyPrefix = "stitch/1 "
+
+// build names the program and its libraries, and is part of every key. Another
+// release may compress to other bytes, and a footer from one must never be
+// served with the chunks of another.
+var build = sync.OnceValue(func() string { //nolint:gochecknoglobals // constant once computed
+	info, ok := debug.ReadBuildInfo()
+	if !ok {
+		return ""
+	}
+	return strconv.FormatUint(xxh3.HashString(info.String()), 16)
+})
 
 const (
 	magic = "PAR1"
@@ -219,7 +233,7 @@ func scatter(p []byte, off int64, n int, place func(i int) (offset, size int64),
 
 // name makes a short cache key from any inputs.
 func name(kind string, inputs ...any) string {
-	var text []byte
+	text := []byte(build())
 	for _, input := range inputs {
 		start := len(text)
 		text = fmt.Append(text, input)
