@@ -217,8 +217,7 @@ func (c placed) decide(footer *parquetin.File, m match) (rest func(context.Conte
 	if !m.fits(l) {
 		return c.planMisfit(), nil
 	}
-	// Readers disagree on what the old LZ4 codec is, so it is not passed on.
-	c.flipped, c.filterAlways = m.flipped, m.flipped || c.stored.codec == format.Lz4
+	c.flipped, c.filterAlways = m.flipped, m.flipped || !c.stored.portable()
 	c.room = c.stored.size
 	switch {
 	case !c.filterAlways && !c.source.HasDeletes():
@@ -231,6 +230,12 @@ func (c placed) decide(footer *parquetin.File, m match) (rest func(context.Conte
 		return nil, nil
 	}
 	return c.planByCounting, nil
+}
+
+// portable reports whether common readers can all take the chunk as it is. They
+// disagree on what the old LZ4 codec is, and Spark lacks BYTE_STREAM_SPLIT.
+func (s *stored) portable() bool {
+	return s.codec != format.Lz4 && !slices.Contains(s.encodings, format.ByteStreamSplit)
 }
 
 func (c *chunk) setSlot(pages int64) {
