@@ -20,8 +20,9 @@ import (
 const (
 	// typeName makes the mount table show the type fuse.icefs.
 	typeName = "icefs"
-	// requestBytes is the largest request that Linux sends by default.
-	requestBytes = 1 << 20
+	// requestBytes bounds a request, and with it the kernel's read-ahead, which runs up to two
+	// requests past the column that a reader wants. At 1 MiB that doubled the work of a narrow query.
+	requestBytes = 256 << 10
 	// backgroundRequests bounds the kernel's read-ahead. It is high because the readers of a
 	// stalled table keep their share until they time out.
 	backgroundRequests = 1024

@@ -8,6 +8,10 @@ import (
 const (
 	defaultMemory = 512 << 20
 	leastMemory   = 64 << 20
+
+	// gcPercent lets a small heap grow further between collections, each of which
+	// also empties the pools of page buffers. The memory limit bounds a large one.
+	gcPercent = 300
 )
 
 // cacheMemory and workMemory share --memory out. The rest is for requests in
@@ -22,6 +26,9 @@ func (g *globals) limitMemory() error {
 	}
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(int64(g.memory) / 4 * 3)
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
 	}
 	return nil
 }

@@ -128,6 +128,11 @@ func Unpack(dst []uint32, src []byte, width, first int) {
 			out[2] = uint32(word >> (2 * step & 63) & mask)
 			out[3] = uint32(word >> (3 * step & 63) & mask)
 		}
+	} else if width <= 28 {
+		for ; i+2 <= len(dst) && int(bit>>3)+8 <= len(src); i, bit = i+2, bit+2*step {
+			word := binary.LittleEndian.Uint64(src[bit>>3:]) >> (bit & 7)
+			dst[i], dst[i+1] = uint32(word&mask), uint32(word>>(step&63)&mask)
+		}
 	}
 	for ; i < len(dst); i, bit = i+1, bit+step {
 		dst[i] = uint32(Word(src, int(bit>>3)) >> (bit & 7) & mask)

@@ -49,13 +49,16 @@ type Chunk struct {
 	// FlipOptional turns a column with no levels into an optional one, or an
 	// optional one that is not nested into a required one.
 	FlipOptional bool
+	// Plain replaces dictionary indices by their values, which must have a fixed
+	// width, in a column with no nulls and no repetition. See PlainBound.
+	Plain bool
 
 	// Rows counts the source's rows. Live are those to keep: at least one, in
 	// order, with no overlap.
 	Rows int64
 	Live []Span
 
-	// Size is what to pad the output to, at least Bound. Zero means no padding.
+	// Size is what to pad the output to, at least its bound. Zero means no padding.
 	Size int64
 }
 
@@ -97,7 +100,7 @@ var filters = sync.Pool{New: func() any { return new(filter) }} //nolint:gocheck
 // start returns a filter that is about to read the page at the cursor.
 func (c *Chunk) start(at Cursor) *filter {
 	f := filters.Get().(*filter)
-	f.chunk, f.rows = c, at.Rows
+	f.chunk, f.rows, f.dictionary, f.hasDictionary = c, at.Rows, nil, false
 	// A little over the source bytes of one part, so that one read is enough.
 	ratio := min(1, float64(c.Source.Size)/float64(max(c.Uncompressed, 1)))
 	f.walker.Reset(c.Source, at.Source, int(ratio*partSize*1.5))
@@ -118,14 +121,15 @@ func (c *Chunk) Next(ctx context.Context, at Cursor, dst []byte) (Part, Cursor, 
 	out := output{bytes: dst[:0]}
 	next := at
 	// A part ends only where a later one is sure to have a page to pad.
-	for len(out.bytes) < partSize || f.rows >= c.liveEnd() {
+	// It is long enough to repay loading a dictionary, if it took that.
+	for len(out.bytes) < max(partSize, len(f.dictionary)*3/2) || f.rows >= c.liveEnd() {
 		before := f.walker.Offset()
 		p, err := f.nextPage(ctx)
 		if next.Done = errors.Is(err, io.EOF); next.Done {
 			break
 		}
 		if err == nil {
-			err = f.filterPage(&p, &out)
+			err = f.filterPage(ctx, &p, &out)
 		}
 		if err != nil {
 			return Part{}, at, err
@@ -157,6 +161,8 @@ func (c *Chunk) padding(end Cursor) (int64, error) {
 		return 0, fmt.Errorf("the pages need more than the %d bytes that the footer's sizes allow", c.Size)
 	case end.Done:
 		return left, nil
+	case c.Plain: // sized for its live rows, so little is owed
+		return 0, nil
 	}
 	if owed := min(end.Consumed, c.Uncompressed) - end.Output; owed >= minPadding {
 		return min(owed, maxPadding), nil

@@ -174,11 +174,13 @@ func FuzzChunk(f *testing.F) {
 		h := page.Header{Type: format.DataPageV2, UncompressedSize: len(body), CompressedSize: len(body), Values: 4, DefBytes: 2, Encoding: encoding}
 		for _, physical := range []format.Type{format.Boolean, format.Int32, format.ByteArray} {
 			f.Add(append(h.Append(nil, 0), body...), uint8(physical), uint8(0), uint8(1), uint8(0b1101))
+			f.Add(append(h.Append(nil, 0), body...), uint8(physical), uint8(0), uint8(1), uint8(0b11101))
 		}
 	}
 	f.Fuzz(func(t *testing.T, data []byte, physical, maxRep, maxDef, live uint8) {
 		c := listChunk(data)
 		c.Physical, c.MaxRep, c.MaxDef = format.Type(physical%8), int(maxRep%3), int(maxDef%4)
+		c.Plain = live>>4&1 == 1 && c.MaxRep == 0 && c.Physical != format.Boolean && c.Physical != format.ByteArray
 		for row := range int32(4) {
 			if live>>row&1 == 1 {
 				c.Live = extend(c.Live, row, row+1)
@@ -193,7 +195,11 @@ func FuzzChunk(f *testing.F) {
 			return
 		}
 		valuesOf(t, c, filtered)
-		if bound := Bound(c.Uncompressed, pages); int64(len(filtered))+page.MinPadding > bound {
+		bound := Bound(c.Uncompressed, pages)
+		if c.Plain {
+			bound = PlainBound(int64(total(c.Live)), int64((&filter{chunk: c}).width()), pages)
+		}
+		if int64(len(filtered))+page.MinPadding > bound {
 			t.Errorf("%d bytes of output pass the bound of %d", len(filtered), bound)
 		}
 	})

@@ -24,6 +24,10 @@ type filter struct {
 	pieces         [][]byte
 
 	plain, encodedLevels, encodedValues []byte
+
+	// The dictionary is held only for a chunk that is made PLAIN.
+	hasDictionary                bool
+	dictionary, dictionaryBuffer []byte
 }
 
 // nextPage returns io.EOF once no later page can hold part of a live row.

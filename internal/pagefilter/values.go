@@ -1,6 +1,7 @@
 package pagefilter
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -13,10 +14,13 @@ import (
 
 var errFewValues = errors.New("the page has fewer values than its levels say")
 
-// filterPage adds what is left of a page to the output, if anything is. The
-// dictionary stays whole, so indices into it stay true.
-func (f *filter) filterPage(p *page.Page, out *output) error {
+// filterPage adds what is left of a page to the output, if anything is. A
+// dictionary that is passed on stays whole, so indices into it stay true.
+func (f *filter) filterPage(ctx context.Context, p *page.Page, out *output) error {
 	c := f.chunk
+	if p.Type == format.DictionaryPage && c.Plain {
+		return f.keepDictionary(p)
+	}
 	if p.Type == format.DictionaryPage {
 		parts, err := p.Open(c.Codec, 0, 0, &f.plain)
 		if err == nil {
@@ -35,8 +39,13 @@ func (f *filter) filterPage(p *page.Page, out *output) error {
 	if err != nil {
 		return err
 	}
-	if c.FlipOptional && total(values) != total(f.levels) {
-		return errors.New("it is required, but holds a null")
+	if (c.FlipOptional || c.Plain) && total(values) != total(f.levels) {
+		return errors.New("it holds a null, though it is required or its footer counts none")
+	}
+	if c.Plain && indexed(p.Encoding) && !f.hasDictionary {
+		if err := f.reloadDictionary(ctx); err != nil {
+			return err
+		}
 	}
 	if err := f.filterLevels(parts); err != nil {
 		return err
@@ -61,20 +70,23 @@ func (f *filter) filterLevels(parts page.Parts) (err error) {
 			return fmt.Errorf("repetition levels: %w", err)
 		}
 	}
-	if c.MaxDef > 0 && !c.FlipOptional {
+	switch {
+	case c.FlipOptional && c.MaxDef == 0:
+		out = AppendLevels(out, 1, total(f.levels))
+	case c.FlipOptional || c.MaxDef == 0:
+	case c.Plain:
+		out = AppendLevels(out, byte(c.MaxDef), total(f.levels))
+	default:
 		if out, err = f.runs.filterSized(out, parts.Def, page.LevelWidth(c.MaxDef), f.levels); err != nil {
 			return fmt.Errorf("definition levels: %w", err)
 		}
-	}
-	if c.MaxDef == 0 && c.FlipOptional {
-		out = AppendLevels(out, 1, total(f.levels))
 	}
 	f.encodedLevels = out
 	return nil
 }
 
-// AppendLevels appends V1 levels that all have one value, which must be 0 or 1,
-// in a column whose greatest level is under 256.
+// AppendLevels appends V1 levels that all have one value, in a column whose
+// greatest level is under 256.
 func AppendLevels(dst []byte, level byte, count int) []byte {
 	start := len(dst)
 	dst = append(binary.AppendUvarint(append(dst, 0, 0, 0, 0), uint64(count)<<1), level)
@@ -87,7 +99,10 @@ func (f *filter) filterValues(encoding format.Encoding, data []byte, keep []Span
 	physical := f.chunk.Physical
 	out := f.encodedValues[:0]
 	switch {
-	case encoding == format.PlainDictionary || encoding == format.RLEDictionary:
+	case indexed(encoding) && f.chunk.Plain:
+		encoding = format.Plain
+		out, err = f.lookUp(out, data, keep)
+	case indexed(encoding):
 		if len(data) == 0 { // a page of nulls need not say its bit width
 			data = []byte{1}
 		}

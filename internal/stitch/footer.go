@@ -193,16 +193,17 @@ func (c placed) describe(ctx context.Context, live int64) (d stored, err error) 
 // describeSlot cannot say where the dictionary ends, so it points at the
 // chunk's start as if there were none. Readers go by the page headers.
 func (c placed) describeSlot(ctx context.Context, live int64) (stored, error) {
+	s, err := c.openSlot(ctx, live)
+	if err != nil {
+		return stored{}, err
+	}
 	d := stored{codec: format.Zstd, encodings: []format.Encoding{format.Plain, format.RLE}}
 	for _, encoding := range []format.Encoding{format.PlainDictionary, format.RLEDictionary} {
-		if c.origin == fromSource && slices.Contains(c.stored.encodings, encoding) {
+		if c.origin == fromSource && !s.plain && slices.Contains(c.stored.encodings, encoding) {
 			d.encodings = append(d.encodings, encoding)
 		}
 	}
-	s, err := c.openSlot(ctx, live)
-	if err == nil {
-		d.size, err = s.size(ctx)
-	}
+	d.size, err = s.size(ctx)
 	if err == nil {
 		d.values, err = c.liveValues(ctx, live)
 	}

@@ -77,8 +77,9 @@ type chunk struct {
 	offset, room int64
 
 	stored stored
-	// slot is the size of the chunk when filtered, if it can need to be.
-	slot int64
+	// slot bounds the size of the chunk when filtered, if it can need to be, and
+	// pages the number of its pages.
+	slot, pages int64
 	// filterAlways is set if even a chunk with no deleted row cannot be spliced.
 	filterAlways, flipped bool
 	// constant is the PLAIN value of a constant chunk, or nil for null.
@@ -238,9 +239,23 @@ func (s *stored) portable() bool {
 	return s.codec != format.Lz4 && !slices.Contains(s.encodings, format.ByteStreamSplit)
 }
 
-func (c *chunk) setSlot(pages int64) {
-	c.slot = pagefilter.Bound(c.stored.uncompressed, pages)
-	c.room = max(c.room, c.slot)
+func (c placed) setSlot(pages int64) {
+	c.slot, c.pages = pagefilter.Bound(c.stored.uncompressed, pages), pages
+	size, _ := c.slotSize(c.group.rows)
+	c.room = max(c.room, size)
+}
+
+// slotSize bounds the filtered chunk, given its live rows. Values of one width
+// with no nulls have a second bound, as PLAIN, which is taken if it is smaller:
+// then a dictionary was not paying its way, and readers are faster without it.
+func (c placed) slotSize(live int64) (size int64, plain bool) {
+	l, known := c.leaf(), c.stored.statistics
+	if c.origin == fromSource && l.Rep == 0 && l.width() > 0 && known.hasNulls && known.nulls == 0 {
+		if size := pagefilter.PlainBound(live, l.width(), c.pages); size < c.slot {
+			return size, true
+		}
+	}
+	return c.slot, false
 }
 
 // pageLimit bounds the number of a chunk's pages, if the footer can.

@@ -259,6 +259,28 @@ func TestLargeSlots(t *testing.T) {
 	}
 }
 
+func TestADictionaryThatDoesNotPayIsDropped(t *testing.T) {
+	const count = 200_000
+	schema := schemaOf(column(1, "many", "long"), column(2, "few", "int"))
+	rows := makeRows(count, func(i int) []any { return []any{int64(i*7919%110_000) << 20, int32(i % 5)} })
+	x := newFixture(t)
+	data, live := x.without(x.write(schema, rows, parquet.WithDataPageSize(8<<10)), rows, every(3))
+	// This one needs its dictionary again in a second part.
+	narrow := makeRows(count, func(i int) []any { return []any{int64(i % 30_000), int32(0)} })
+	second, secondLive := x.without(x.write(schema, narrow, parquet.WithDataPageSize(8<<10)), narrow, func(row int) bool { return row%3 > 0 })
+	f := x.open(schema, Options{}, data, second)
+	x.wantRows(schema, f, slices.Concat(live, secondLive))
+	for i, group := range x.footer(f).Meta.RowGroups {
+		many, few := group.Columns[0].MetaData, group.Columns[1].MetaData
+		if slices.Contains(many.Encoding, format.RLEDictionary) || many.TotalCompressedSize > group.NumRows*8*106/100 {
+			t.Errorf("group %d: %d values take %d bytes as %v", i, group.NumRows, many.TotalCompressedSize, many.Encoding)
+		}
+		if !slices.Contains(few.Encoding, format.RLEDictionary) {
+			t.Errorf("group %d: a dictionary of five values was dropped", i)
+		}
+	}
+}
+
 func TestThousandsOfFilesNeedNoLargeCache(t *testing.T) {
 	x := newFixture(t)
 	x.remount(cache.Options{Memory: 1 << 20})

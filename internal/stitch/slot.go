@@ -31,12 +31,14 @@ type slot struct {
 	live int64
 	// padTo is the size in the footer, or zero if that is the unpadded size.
 	padTo int64
+	plain bool
 	key   string
 }
 
 func (c placed) openSlot(ctx context.Context, live int64) (*slot, error) {
-	s := &slot{placed: c, live: live, padTo: c.slot}
-	if dead := float64(c.group.rows-live) / float64(c.group.rows); dead*float64(c.slot) > maxPadding {
+	s := &slot{placed: c, live: live}
+	s.padTo, s.plain = c.slotSize(live)
+	if dead := float64(c.group.rows-live) / float64(c.group.rows); !s.plain && dead*float64(c.slot) > maxPadding {
 		s.padTo = 0
 	}
 	c.progress.mu.Lock()
@@ -56,7 +58,7 @@ func (c placed) openSlot(ctx context.Context, live int64) (*slot, error) {
 		if err != nil {
 			return nil, err
 		}
-		s.key = name("slot", c.reader.BytesKey(c.source.File), c.stored.offset, spans.digest, c.flipped, s.padTo)
+		s.key = name("slot", c.reader.BytesKey(c.source.File), c.stored.offset, spans.digest, c.flipped, s.plain, s.padTo)
 	}
 	c.progress.mu.Lock()
 	c.progress.slotKey = s.key
@@ -70,7 +72,7 @@ func (s *slot) filter(ctx context.Context) (*pagefilter.Chunk, error) {
 	l := s.leaf()
 	c := &pagefilter.Chunk{
 		Physical: l.Element.Type.V, Length: int(l.Element.TypeLength.V),
-		MaxRep: l.Rep, MaxDef: l.Def, FlipOptional: s.flipped, Size: s.padTo,
+		MaxRep: l.Rep, MaxDef: l.Def, FlipOptional: s.flipped, Plain: s.plain, Size: s.padTo,
 	}
 	if s.flipped {
 		c.MaxDef = 1 - l.Def

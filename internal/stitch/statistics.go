@@ -67,6 +67,11 @@ func ownStatistics(footer *parquetin.File, group, column int) statistics {
 // copyStatistics takes what is sure to be exact from another writer's footer.
 func copyStatistics(footer *parquetin.File, group int, from *parquetin.Node, l *leaf) statistics {
 	s := nullStatistics(footer, group, from.Column)
+	// Some libraries write a count of zero for statistics that were never taken.
+	stored := &footer.Meta.RowGroups[group].Columns[from.Column].MetaData.Statistics
+	if from.Def > 0 && s.nulls == 0 && stored.MaxValue == nil && stored.Max == nil {
+		return statistics{}
+	}
 	// The bounds of floats leave NaN out, which readers sort first or last.
 	if !s.hasNulls || s.nulls == footer.Meta.RowGroups[group].NumRows || isFloat(l) || l.Type.Kind == iceberg.Unknown {
 		return s

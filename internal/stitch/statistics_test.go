@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/parquet-go/parquet-go/format"
 )
 
 func TestStatisticsAreExactOrAbsent(t *testing.T) {
@@ -58,6 +59,18 @@ func TestStatisticsAreExactOrAbsent(t *testing.T) {
 				t.Errorf("got  %q\nwant %q", got, tt.want)
 			}
 		})
+	}
+}
+
+func TestANullCountOfZeroWithNoBoundsIsNotBelieved(t *testing.T) {
+	x := newFixture(t)
+	schema, rows := schemaOf(column(1, "n", "long")), [][]any{{int64(1)}, {nil}, {int64(3)}}
+	data := x.rewriteFooter(x.write(schema, rows), func(c *format.ColumnChunk) { c.MetaData.Statistics = format.Statistics{} })
+	data, live := x.without(data, rows, every(3))
+	f := x.open(schema, Options{}, data)
+	x.wantRows(schema, f, live)
+	if nulls, known := x.footer(f).NullCount(0, 0); known {
+		t.Errorf("the footer counts %d nulls", nulls)
 	}
 }
 
