@@ -361,6 +361,18 @@ func TestOnlyACatalogOnThisMachineMayNameLocalFiles(t *testing.T) {
 	}
 }
 
+func FuzzOnlyANameThatACommitCouldWriteIsAFolderVersion(f *testing.F) {
+	for _, seed := range []string{"v1.metadata.json", "v01.metadata.json", "v+1.gz.metadata.json", "v3.1.metadata.json", "00001-a.metadata.json.gz"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, name string) {
+		n, own := folderVersion(name)
+		if _, both := catalogVersion(name); own && (both || !strings.HasPrefix(name, fmt.Sprintf("v%d.", n))) {
+			t.Fatalf("%q was read as version %d", name, n)
+		}
+	})
+}
+
 func BenchmarkCommitBesideThousandsOfFiles(b *testing.B) {
 	for _, files := range []int{0, 10_000} {
 		b.Run(fmt.Sprint(files), func(b *testing.B) {

@@ -21,11 +21,7 @@ import (
 
 // TestMain keeps the tests away from any real account, profile or instance role.
 func TestMain(m *testing.M) {
-	err := errors.Join(
-		os.Setenv("AWS_EC2_METADATA_DISABLED", "true"), os.Setenv("AWS_CONFIG_FILE", os.DevNull), os.Setenv("AWS_SHARED_CREDENTIALS_FILE", os.DevNull),
-		os.Unsetenv("AWS_PROFILE"), os.Setenv("HOME", filepath.Join(os.TempDir(), "no-such-home")), os.Unsetenv("PYICEBERG_HOME"),
-	)
-	if err != nil {
+	if err := errors.Join(s3test.Isolate(), os.Setenv("HOME", filepath.Join(os.TempDir(), "no-such-home"))); err != nil {
 		panic(err)
 	}
 	m.Run()

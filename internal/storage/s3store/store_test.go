@@ -3,12 +3,16 @@ package s3store
 import (
 	"bytes"
 	"context"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"maps"
 	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -26,11 +30,16 @@ import (
 
 const file = "s3://lake/t/f"
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+// TestMain keeps the tests away from any real account, profile or instance role.
+func TestMain(m *testing.M) {
+	if err := s3test.Isolate(); err != nil {
+		panic(err)
+	}
+	goleak.VerifyTestMain(m)
+}
 
 func start(t *testing.T, conf map[string]string) (*Store, *s3test.Server) {
 	t.Helper()
-	t.Setenv("AWS_EC2_METADATA_DISABLED", "true")
 	server := s3test.Start(t)
 	all := server.Conf()
 	maps.Copy(all, conf)
@@ -304,6 +313,27 @@ func TestAnEchoedSessionTokenStaysOutOfErrors(t *testing.T) {
 	_, err := store.ReadAll(t.Context(), file, 1)
 	if !errors.Is(err, storage.ErrUnauthenticated) || !strings.Contains(err.Error(), "bad REDACTED") {
 		t.Fatalf("got %v", err)
+	}
+}
+
+func TestTheSDKsOwnVariablesWork(t *testing.T) {
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != "/lake/t/f" || !strings.Contains(r.Header.Get("Authorization"), "Credential=from-variable/") {
+			w.WriteHeader(http.StatusForbidden)
+		}
+	}))
+	defer server.Close()
+	bundle := filepath.Join(t.TempDir(), "ca.pem")
+	must(t, os.WriteFile(bundle, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
+	t.Setenv("AWS_ENDPOINT_URL_S3", server.URL)
+	t.Setenv("AWS_CA_BUNDLE", bundle)
+	t.Setenv("AWS_ACCESS_KEY_ID", "from-variable")
+	t.Setenv("AWS_SECRET_ACCESS_KEY", "secret")
+	store, err := Open(nil, nil)
+	must(t, err)
+	must(t, errors.Join(store.Put(t.Context(), file, nil), store.Close()))
+	if !strings.Contains(store.Identity(file), server.URL) {
+		t.Errorf("the identity %q lacks the endpoint", store.Identity(file))
 	}
 }
 

@@ -3,6 +3,9 @@
 package s3test
 
 import (
+	"errors"
+	"os"
+	"strings"
 	"testing"
 
 	"github.com/johannesboyne/gofakes3"
@@ -16,6 +19,18 @@ const Bucket = "lake"
 
 // Server is an S3 whose requests can be counted and made to fail.
 type Server struct{ *remotetest.Server }
+
+// Isolate hides the developer's AWS set-up from this process. Call it in TestMain.
+func Isolate() error {
+	for _, variable := range os.Environ() {
+		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "AWS_") || strings.HasPrefix(name, "PYICEBERG_") {
+			if err := os.Unsetenv(name); err != nil {
+				return err
+			}
+		}
+	}
+	return errors.Join(os.Setenv("AWS_EC2_METADATA_DISABLED", "true"), os.Setenv("AWS_CONFIG_FILE", os.DevNull), os.Setenv("AWS_SHARED_CREDENTIALS_FILE", os.DevNull))
+}
 
 // Start serves until the test ends.
 func Start(t testing.TB) *Server {
