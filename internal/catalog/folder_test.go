@@ -72,7 +72,7 @@ func writeVersion(t *testing.T, base *Table, name string, version int, laterMs i
 	must(t, err)
 	data, err := metadata.MarshalJSON()
 	must(t, err)
-	path, at := metadataPath(base.Metadata.Location, name), time.UnixMilli(metadata.LastUpdatedMs).Add(time.Minute)
+	path, at := metadataPath(storage.Normalize(base.Metadata.Location), name), time.UnixMilli(metadata.LastUpdatedMs).Add(time.Minute)
 	must(t, errors.Join(os.WriteFile(path, data, 0o644), os.Chtimes(path, at, at)))
 }
 
@@ -283,6 +283,17 @@ func TestAnotherSpellingOfTheFolderIsNotAMove(t *testing.T) {
 		h := openHandle(t, location, nil)
 		if advance(t, h, 1); h.Key() != first.Key() {
 			t.Errorf("%s has the key %q, want %q", location, h.Key(), first.Key())
+		}
+	}
+}
+
+func TestALocalTableIsRecordedAsAURLWhereThatIsUnambiguous(t *testing.T) {
+	for name, scheme := range map[string]string{"plain name": "file://", "50%": "", "a#b": ""} {
+		dir := filepath.Join(t.TempDir(), name)
+		newFolder(t, dir, nil, nil)
+		m := advance(t, openHandle(t, dir, nil), 1).Metadata
+		if m.Location != scheme+dir || m.MetadataLog[0].File != scheme+metadataPath(dir, "v1.metadata.json") {
+			t.Errorf("recorded %s and %s", m.Location, m.MetadataLog[0].File)
 		}
 	}
 }

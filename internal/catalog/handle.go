@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/icefs/icefs/iceberg"
+	"github.com/icefs/icefs/internal/storage"
 )
 
 // Handle follows one table as it changes. It loads the table on first use and
@@ -86,7 +87,8 @@ func (t *Table) descendsFrom(other *Table) bool {
 
 // logs reports whether a metadata file is among the table's earlier ones.
 func (t *Table) logs(location string) bool {
-	return slices.ContainsFunc(t.Metadata.MetadataLog, func(e iceberg.MetadataLogEntry) bool { return e.File == location })
+	location = storage.Normalize(location)
+	return slices.ContainsFunc(t.Metadata.MetadataLog, func(e iceberg.MetadataLogEntry) bool { return storage.Normalize(e.File) == location })
 }
 
 // HandleStatus says what a handle knows, and how well.

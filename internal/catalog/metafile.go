@@ -112,9 +112,19 @@ func encodeMetadata(metadata *iceberg.Metadata, location string) ([]byte, error)
 	return packed.Bytes(), nil
 }
 
+// asURL spells a local path as file:///path, since some engines take a bare one
+// to be in their default filesystem. Engines disagree on what "%", "?" and "#"
+// mean in a URL, so a path that has one stays a path.
+func asURL(location string) string {
+	if strings.HasPrefix(location, "/") && !strings.ContainsAny(location, "%?#") {
+		return "file://" + location
+	}
+	return location
+}
+
 // FirstMetadata returns the metadata of a new table at location.
 func (d Definition) FirstMetadata(location string) (*iceberg.Metadata, error) {
-	metadata, err := iceberg.NewMetadata(location, uuid.NewString(), time.Now().UnixMilli(), d.Schema, d.Spec, d.SortOrder, d.Properties)
+	metadata, err := iceberg.NewMetadata(asURL(location), uuid.NewString(), time.Now().UnixMilli(), d.Schema, d.Spec, d.SortOrder, d.Properties)
 	if err != nil {
 		return nil, err
 	}
@@ -130,7 +140,7 @@ func nextMetadata(base *Table, requirements []iceberg.Requirement, updates []ice
 	if err := base.Metadata.Check(requirements); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrConflict, err)
 	}
-	metadata, err := base.Metadata.Apply(updates, base.MetadataLocation, time.Now().UnixMilli())
+	metadata, err := base.Metadata.Apply(updates, asURL(base.MetadataLocation), time.Now().UnixMilli())
 	if err != nil {
 		return nil, err
 	}

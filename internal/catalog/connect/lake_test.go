@@ -72,7 +72,7 @@ func forEachLake(t *testing.T, test func(*testing.T, lake)) {
 
 func folderLake(t *testing.T) lake {
 	conf := map[string]string{"type": "hadoop", "warehouse": t.TempDir()}
-	return lake{options: catalog.Options{Catalog: "folder", Conf: conf}, drop: func(_ catalog.Ident, location string) { must(t, os.RemoveAll(location)) }}
+	return lake{options: catalog.Options{Catalog: "folder", Conf: conf}, drop: func(_ catalog.Ident, location string) { must(t, os.RemoveAll(storage.Normalize(location))) }}
 }
 
 func s3Lake(t *testing.T) lake {
