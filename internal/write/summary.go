@@ -124,7 +124,10 @@ func (d *draft) summarize(ctx context.Context, inherited, manifests []iceberg.Ma
 		}
 	}
 	totals, ok := d.carryTotals(inherited)
-	if !ok {
+	// Writers differ on the size of a deletion vector, so taking another's out of
+	// the total may leave a remainder.
+	foreignVectors := d.delta.all["removed-dvs"] > 0 && d.parent.Summary[commitIDKey] == ""
+	if !ok || foreignVectors {
 		var err error
 		if totals, err = d.recount(ctx, manifests); err != nil {
 			return err
