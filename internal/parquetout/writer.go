@@ -1,10 +1,12 @@
 package parquetout
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"runtime"
+	"slices"
 	"sort"
 	"sync/atomic"
 
@@ -29,9 +31,11 @@ type Writer struct {
 	out     io.Writer
 	offset  int64
 	columns []*column
-	groups  []format.RowGroup
-	blooms  []placedBloom
-	err     error
+	// schedule holds the columns' indexes in the order to start them.
+	schedule []int
+	groups   []format.RowGroup
+	blooms   []placedBloom
+	err      error
 
 	groupRows   int
 	strideBytes int64
@@ -49,10 +53,10 @@ func NewWriter(out io.Writer, schema *iceberg.Schema, options Options) (*Writer,
 // NewWriter starts a file. Nothing reaches out before a row group ends.
 func (f *Format) NewWriter(out io.Writer) *Writer {
 	w := &Writer{format: f, out: out}
-	for _, l := range f.leaves {
+	for i, l := range f.leaves {
 		c := &column{leaf: l, format: f}
 		c.startChunk()
-		w.columns = append(w.columns, c)
+		w.columns, w.schedule = append(w.columns, c), append(w.schedule, i)
 	}
 	return w
 }
@@ -120,31 +124,34 @@ func (w *Writer) stride(batch arrow.RecordBatch, lo, hi int) (end int, full bool
 	return lo + 1 + sort.Search(hi-lo-1, func(i int) bool { return size(lo+1+i) >= room }), true
 }
 
+// eachColumn works on the columns in parallel if there are rows enough, and
+// returns the error of the first column that fails.
 func (w *Writer) eachColumn(rows int, work func(*column, *scratch) error) error {
+	workers := min(runtime.GOMAXPROCS(0), len(w.columns), 1+rows*len(w.columns)/parallelValues)
+	if workers > 1 {
+		// The largest go first, or everyone would wait for one that started last.
+		slices.SortStableFunc(w.schedule, func(a, b int) int { return cmp.Compare(w.columns[b].unpacked, w.columns[a].unpacked) })
+	}
 	var next atomic.Int64
 	failures := make([]error, len(w.columns))
 	worker := func() (err error) {
 		defer guard.Recover(&err)
 		s := w.format.scratch.Get().(*scratch)
 		defer w.format.scratch.Put(s)
-		for i := int(next.Add(1)) - 1; i < len(w.columns); i = int(next.Add(1)) - 1 {
+		for n := int(next.Add(1)) - 1; n < len(w.schedule); n = int(next.Add(1)) - 1 {
+			i := w.schedule[n]
 			failures[i] = work(w.columns[i], s)
 		}
 		return nil
 	}
 	var helpers guard.Group
-	for range min(runtime.GOMAXPROCS(0), len(w.columns), 1+rows*len(w.columns)/parallelValues) - 1 {
+	for range workers - 1 {
 		helpers.Go(worker)
 	}
 	if err := errors.Join(worker(), helpers.Wait()); err != nil {
 		return err
 	}
-	for _, err := range failures {
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return cmp.Or(failures...)
 }
 
 // groupReaches reports whether the open row group will take this many bytes.
