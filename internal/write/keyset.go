@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"maps"
 	"slices"
+	"sort"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -12,18 +13,14 @@ import (
 	"github.com/icefs/icefs/internal/predicate"
 )
 
-const (
-	// Up to this many values of a column are looked for one by one, which also
-	// prunes by buckets and bloom filters. More are looked for as a range.
-	maxListedValues = 4096
-	// keyOverhead is what a map spends on a key beyond its bytes.
-	keyOverhead = 48
-)
+// Up to this many values of a column are looked for one by one, which also
+// prunes by buckets and bloom filters. More are looked for as a range.
+const maxListedValues = 4096
 
 // keySet is as many keys as fit in memory, and what they say about where to look.
 type keySet struct {
-	keys    map[string]struct{}
-	bytes   int64
+	keys    []byte // distinct, in order, end to end
+	starts  []int  // of each key, and of the next to come
 	columns []keyColumn
 }
 
@@ -43,13 +40,18 @@ type bound struct {
 }
 
 func newKeySet(fields []iceberg.Field) *keySet {
-	s := &keySet{keys: map[string]struct{}{}}
+	s := &keySet{starts: []int{0}}
 	for _, f := range fields {
 		s.columns = append(s.columns, keyColumn{field: f, listed: map[string]any{}})
 	}
 	return s
 }
 
+func (s *keySet) len() int         { return len(s.starts) - 1 }
+func (s *keySet) key(i int) []byte { return s.keys[s.starts[i]:s.starts[i+1]] }
+func (s *keySet) memory() int64    { return int64(cap(s.keys) + 8*cap(s.starts)) }
+
+// add takes rows in key order.
 func (s *keySet) add(c columns) {
 	var key []byte
 	for row := range c[0].Len() {
@@ -59,9 +61,9 @@ func (s *keySet) add(c columns) {
 			key = columnar.AppendKey(key, a, row)
 			s.columns[i].observe(key[start:], a, row)
 		}
-		if _, known := s.keys[string(key)]; !known {
-			s.keys[string(key)] = struct{}{}
-			s.bytes += int64(len(key)) + keyOverhead
+		if s.len() == 0 || !bytes.Equal(key, s.key(s.len()-1)) {
+			s.keys = append(s.keys, key...)
+			s.starts = append(s.starts, len(s.keys))
 		}
 	}
 }
@@ -107,11 +109,26 @@ func (s *keySet) filter() (filter predicate.Filter) {
 // matching returns the rows that have one of the keys.
 func (s *keySet) matching(c columns) (rows []int32) {
 	var key []byte
+	at := 0
 	for row := range c[0].Len() {
 		key = c.appendKey(key[:0], row)
-		if _, found := s.keys[string(key)]; found {
+		if at = s.search(key, at); at < s.len() && bytes.Equal(s.key(at), key) {
 			rows = append(rows, int32(row))
 		}
 	}
 	return rows
+}
+
+// search returns the first key that is not less than key. Files are often in
+// key order too, so the answer is first looked for at and after the last one.
+func (s *keySet) search(key []byte, last int) int {
+	reaches := func(i int) bool { return i >= s.len() || bytes.Compare(s.key(i), key) >= 0 }
+	if last == 0 || !reaches(last-1) {
+		for i := last; i < last+2; i++ {
+			if reaches(i) {
+				return i
+			}
+		}
+	}
+	return sort.Search(s.len(), reaches)
 }

@@ -205,14 +205,14 @@ func (m *matcher) eachKeySet(ctx context.Context, visit func(*keySet) error) err
 		if err != nil {
 			return err
 		}
-		if set.add(c); set.bytes >= m.env.Memory/4 {
+		if set.add(c); set.memory() >= m.env.Memory/4 {
 			if err := visit(set); err != nil {
 				return err
 			}
 			set = newKeySet(fields)
 		}
 	}
-	if len(set.keys) == 0 {
+	if set.len() == 0 {
 		return nil
 	}
 	return visit(set)
