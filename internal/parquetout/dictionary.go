@@ -77,6 +77,8 @@ func (d *dictionary) index(key uint64, value []byte, hashed bool) uint32 {
 	// A small table is kept sparse, since a second probe is a mispredicted branch.
 	if n := len(d.keys); 2*n > len(d.slots) || n <= 512 && 8*n > len(d.slots) {
 		d.resize(2 * len(d.slots))
+		// append alone would grow these by a quarter at a time.
+		d.plain, d.ends, d.keys = slices.Grow(d.plain, len(d.plain)), slices.Grow(d.ends, n), slices.Grow(d.keys, n)
 	}
 	return uint32(len(d.keys) - 1)
 }

@@ -182,20 +182,26 @@ func keepRows(batch arrow.RecordBatch, rows []int32) arrow.RecordBatch {
 	return columnar.Take(batch, rows)
 }
 
-// relieve ends the largest open row group if together they hold too much.
+// relieve ends the largest open row groups while together they hold too much.
 func (d *distributor) relieve() error {
-	var total, most int64
-	var largest *rollingFile
+	var total int64
 	for _, file := range d.opened {
-		n := file.memory()
-		if total += n; n > most {
-			largest, most = file, n
-		}
+		total += file.memory()
 	}
 	if total <= d.env.rowGroupMemory() {
 		return nil
 	}
-	return largest.open.encoder.Flush()
+	largestFirst := func(a, b *rollingFile) int { return cmp.Compare(b.memory(), a.memory()) }
+	for _, file := range slices.SortedFunc(slices.Values(d.opened), largestFirst) {
+		if total <= d.env.rowGroupMemory() {
+			break
+		}
+		total -= file.memory()
+		if err := file.open.encoder.Flush(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (d *distributor) hold(ctx context.Context, batch arrow.RecordBatch) error {

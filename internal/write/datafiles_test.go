@@ -126,3 +126,15 @@ func TestTruncatedBoundsEncloseTheValue(t *testing.T) {
 		}
 	})
 }
+
+func TestOpenRowGroupsEndEarlyToStayWithinMemory(t *testing.T) {
+	f := newFixture(t, "bucket(4,id)", "write.parquet.compression-codec=uncompressed")
+	f.env.Memory = 4 * memoryPerStream
+	rows := sequence(0, 3000, func(id int) any { return fmt.Sprintf("%010000d", id) })
+	f.commit(f.input(Append, "", rows...))
+	f.wantRows(rows...)
+	files := f.files(f.head())
+	if len(files) != 4 || slices.ContainsFunc(files, func(file iceberg.DataFile) bool { return len(file.SplitOffsets) < 2 }) {
+		t.Errorf("30 MB of rows made %d files, the first with row groups at %v", len(files), files[0].SplitOffsets)
+	}
+}
