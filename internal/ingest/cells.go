@@ -16,11 +16,11 @@ const (
 	cellNested  // a JSON object or array
 )
 
-// cell is one value, as a range of its chunk's text.
+// cell is one value, as a range of its chunk's text. With a fifth field the
+// compiler would no longer keep it in registers.
 type cell struct {
 	start, end uint32
 	kind       cellKind
-	escaped    bool   // the text has yet to be unescaped
 	down       uint16 // lines below the start of its record
 }
 

@@ -183,9 +183,7 @@ func (d *delimited) split(c chunk, b *block) error {
 			b.skipped++
 			continue
 		}
-		if l.escaped {
-			l.unescape()
-		}
+		l.unescape()
 		if len(l.cells) != len(d.targets) || d.rowWidth > len(d.targets) {
 			if err := d.checkWidth(&l); err != nil {
 				err.Line = int64(line)

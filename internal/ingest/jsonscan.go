@@ -185,19 +185,19 @@ func isJSONNumber(word []byte) bool {
 
 // string reads a string, and unescapes it where it lies.
 func (s *jsonScanner) string() (cell, error) {
-	c := cell{start: uint32(s.pos + 1), kind: cellText}
+	c, escaped := cell{start: uint32(s.pos + 1), kind: cellText}, false
 	for i := s.pos + 1; i < len(s.text); i++ {
 		switch b := s.text[i]; {
 		case b == '"':
 			s.pos, c.end = i+1, uint32(i)
-			if !c.escaped || s.keep {
+			if !escaped || s.keep {
 				return c, nil
 			}
 			text, err := unescapeJSON(s.text[c.start:c.end])
-			c.end, c.escaped = c.start+uint32(len(text)), false
+			c.end = c.start + uint32(len(text))
 			return c, err
 		case b == '\\':
-			c.escaped = true
+			escaped = true
 			i++
 		case b == '\n' || b == '\r':
 			return c, errors.New("invalid JSON: an open quote is not closed on its line")

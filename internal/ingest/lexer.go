@@ -39,14 +39,17 @@ type lexer struct {
 	pos     int
 	lines   int32  // line ends passed
 	cells   []cell // of the last record
-	escaped bool   // whether any of them is
+	escaped []int  // which of them have yet to be unescaped
 }
+
+// The lowest and the highest bit of each byte of a word.
+const lowBits, highBits = 0x0101010101010101, 0x8080808080808080
 
 // find returns the position of the first a, b or c from pos on, or the end of
 // the text. Fields are too short for bytes.IndexByte to pay, so it compares
 // eight bytes at a time in a register.
 func find(text []byte, pos int, a, b, c byte) int {
-	const low, high = 0x0101010101010101, 0x8080808080808080
+	const low, high = lowBits, highBits
 	for ; pos+8 <= len(text); pos += 8 {
 		word := binary.LittleEndian.Uint64(text[pos:])
 		x, y, z := word^(low*uint64(a)), word^(low*uint64(b)), word^(low*uint64(c))
@@ -70,30 +73,41 @@ func lineEnd(text []byte, pos int) int {
 
 // record reads the next record into l.cells. It leaves the text as it is.
 func (l *lexer) record() error {
-	text, pos := l.text, l.pos
-	l.cells, l.escaped = l.cells[:0], false
-	for {
+	text, pos, delimiter := l.text, l.pos, l.delimiter
+	cells, delimiters := l.cells[:0], lowBits*uint64(delimiter)
+	l.escaped = l.escaped[:0]
+	for more := true; more; pos++ {
 		if l.spaced {
 			pos = skipSpaces(text, pos)
 		}
 		c := cell{start: uint32(pos), kind: cellBare}
 		if pos < len(text) && text[pos] == '"' && l.style == styleQuoted {
 			var err error
-			if c, pos, err = l.quoted(pos); err != nil {
+			if c, pos, err = l.quoted(pos, len(cells)); err != nil {
+				l.cells = append(cells, c)
 				return err
 			}
 		} else {
-			pos = find(text, pos, l.delimiter, '\n', '\r')
+			// Most fields end at a delimiter within a word or two, before any control character.
+			for ; pos+8 <= len(text); pos += 8 {
+				word := binary.LittleEndian.Uint64(text[pos : pos+8])
+				if found := (((word^delimiters)-lowBits)&^(word^delimiters) | (word-lowBits*('\r'+1))&^word) & highBits; found != 0 {
+					pos += bits.TrailingZeros64(found) >> 3
+					break
+				}
+			}
+			if pos == len(text) || text[pos] != delimiter {
+				pos = find(text, pos, delimiter, '\n', '\r')
+			}
 			c.end = uint32(pos)
 		}
-		if l.cells = append(l.cells, c); len(l.cells) > MaxColumns {
+		if cells = append(cells, c); len(cells) > MaxColumns {
+			l.cells = cells
 			return fmt.Errorf("the line has more columns than the limit of %d", MaxColumns)
 		}
-		if pos == len(text) || text[pos] != l.delimiter {
-			break
-		}
-		pos++
+		more = pos < len(text) && text[pos] == delimiter
 	}
+	l.cells, pos = cells, pos-1
 	if l.style == styleEscaped {
 		l.markEscapes(bytes.IndexByte(text[l.pos:pos], '\\') >= 0)
 	}
@@ -110,7 +124,7 @@ func skipSpaces(text []byte, pos int) int {
 }
 
 // quoted reads the field whose opening quote is at pos.
-func (l *lexer) quoted(pos int) (c cell, end int, err error) {
+func (l *lexer) quoted(pos, field int) (c cell, end int, err error) {
 	text := l.text
 	c = cell{start: uint32(pos + 1), kind: cellQuoted}
 	for pos++; ; {
@@ -118,13 +132,14 @@ func (l *lexer) quoted(pos int) (c cell, end int, err error) {
 		switch {
 		case pos == len(text):
 			c.end = uint32(pos)
-			l.cells = append(l.cells, c)
 			return c, pos, errOpenQuote
 		case text[pos] != '"':
 			pos = lineEnd(text, pos)
 			l.lines++
 		case pos+1 < len(text) && text[pos+1] == '"':
-			c.escaped, l.escaped = true, true
+			if n := len(l.escaped); n == 0 || l.escaped[n-1] != field {
+				l.escaped = append(l.escaped, field)
+			}
 			pos += 2
 		default:
 			c.end, end = uint32(pos), pos+1
@@ -132,7 +147,6 @@ func (l *lexer) quoted(pos int) (c cell, end int, err error) {
 				return c, end, nil
 			}
 			if end = skipSpaces(text, end); end < len(text) && text[end] != l.delimiter && text[end] != '\n' && text[end] != '\r' {
-				l.cells = append(l.cells, c)
 				return c, end, errors.New(`text follows a closing quote: an open quote is not closed, or a quote inside quotes is not doubled ("")`)
 			}
 			return c, end, nil
@@ -149,18 +163,18 @@ func (l *lexer) markEscapes(backslash bool) {
 		case string(text) == `\N`:
 			c.kind = cellNull
 		case bytes.IndexByte(text, '\\') >= 0:
-			c.escaped, l.escaped = true, true
+			l.escaped = append(l.escaped, i)
 		}
 	}
 }
 
 // unescape rewrites the escaped cells of the last record where they lie.
 func (l *lexer) unescape() {
-	for i := range l.cells {
-		if c := &l.cells[i]; c.escaped {
-			c.end, c.escaped = c.start+uint32(len(l.style.unescape(l.text[c.start:c.end]))), false
-		}
+	for _, i := range l.escaped {
+		c := &l.cells[i]
+		c.end = c.start + uint32(len(l.style.unescape(l.text[c.start:c.end])))
 	}
+	l.escaped = l.escaped[:0]
 }
 
 // unescape overwrites text. As in PostgreSQL, a backslash before a character
@@ -187,11 +201,10 @@ func (s style) unescape(text []byte) []byte {
 func (l *lexer) strings() []string {
 	fields := make([]string, len(l.cells))
 	for i, c := range l.cells {
-		text := l.text[c.start:c.end]
-		if c.escaped {
-			text = l.style.unescape(bytes.Clone(text))
-		}
-		fields[i] = string(text)
+		fields[i] = string(l.text[c.start:c.end])
+	}
+	for _, i := range l.escaped {
+		fields[i] = string(l.style.unescape([]byte(fields[i])))
 	}
 	return fields
 }
