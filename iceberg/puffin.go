@@ -9,7 +9,6 @@ import (
 	"math"
 	"strconv"
 
-	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 )
 
@@ -63,16 +62,11 @@ func decodeBitmaps(data []byte) (*roaring64.Bitmap, error) {
 		if key <= previous || key > math.MaxInt32 {
 			return nil, errors.New("its bitmaps are out of order or range")
 		}
-		part := roaring.New()
-		n, err := part.FromBuffer(rest[4:])
-		if err != nil {
-			return nil, err
+		n, empty := measureBitmap(rest[4:])
+		if n == 0 {
+			return nil, errors.New("a bitmap is malformed")
 		}
-		// A run container that could have been smaller is still a valid one.
-		if err := part.Validate(); err != nil && !errors.Is(err, roaring.ErrRunIntervalSize) {
-			return nil, err
-		}
-		if !part.IsEmpty() {
+		if !empty {
 			checked, kept = append(checked, rest[:4+n]...), kept+1
 		}
 		rest, previous = rest[4+n:], key

@@ -209,5 +209,6 @@ func (t Table) Expire(ctx context.Context, o ExpireOptions) (ExpireReport, error
 	if t.DryRun {
 		return report, nil
 	}
+	defer tidy(table, g.files, false)
 	return report, w.sweep(ctx, g.files)
 }

@@ -75,6 +75,7 @@ func (t Table) RemoveOrphans(ctx context.Context, o OrphanOptions) (OrphansRepor
 	if t.DryRun {
 		return report, nil
 	}
+	defer tidy(s.table, report.Files, false)
 	return report, s.sweep(ctx, report.Files)
 }
 

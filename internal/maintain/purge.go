@@ -49,16 +49,17 @@ type PurgeReport struct {
 	Orphans         int      `json:"unreferenced_files"`
 	FilesDeleted    int      `json:"files_deleted"`
 	Local           []string `json:"local_copies_erased"`
-	// Verified is set if a new search, of FilesSearched files, found nothing.
-	Verified      bool     `json:"verified"`
-	FilesSearched int      `json:"files_searched"`
-	OutOfReach    []string `json:"out_of_reach"`
+	// Verified is set if a new search of what remains found nothing.
+	Verified          bool     `json:"verified"`
+	SnapshotsSearched int      `json:"snapshots_searched"`
+	FilesSearched     int      `json:"files_searched"`
+	OutOfReach        []string `json:"out_of_reach"`
 }
 
 func (r PurgeReport) String() string {
 	var l lines
-	l.add("%s %s. They, or earlier versions, %s in %s, %s and %s.", r.did("Erased", "erase"), count(r.LiveRows, "live row"),
-		map[bool]string{false: "were", true: "are"}[r.DryRun], count(r.DataFiles, "data file"), count(r.DeleteFiles, "delete file"), count(r.Manifests, "manifest"))
+	l.add("%s %s and any earlier versions, from %s, %s and %s.", r.did("Erased", "erase"), count(r.LiveRows, "live row"),
+		count(r.DataFiles, "data file"), count(r.DeleteFiles, "delete file"), count(r.Manifests, "manifest"))
 	l.add("%s %s and %s.", r.did("Expired", "expire"), count(len(r.Snapshots), "snapshot"), count(r.StatisticsFiles, "statistics file"))
 	if len(r.Refs) > 0 {
 		l.add("%s these refs: %s.", r.did("Dropped", "drop"), printable(strings.Join(r.Refs, ", ")))
@@ -72,7 +73,8 @@ func (r PurgeReport) String() string {
 		l.add("%s from this machine: %s.", r.did("Erased", "erase"), strings.Join(r.Local, ", "))
 	}
 	if r.Verified {
-		l.add("Searched what remains, reading %s, and found no trace.", count(r.FilesSearched, "file"))
+		l.add("Searched what remains and found no trace: every manifest of %s, and the %s that bounds did not rule out.",
+			count(r.SnapshotsSearched, "snapshot"), count(r.FilesSearched, "data or delete file"))
 	}
 	l.add("Out of reach:\n  %s", strings.Join(r.OutOfReach, "\n  "))
 	return l.String()
@@ -303,7 +305,7 @@ func (p *purger) eraseHistory(ctx context.Context, base *catalog.Table) error {
 	if err := p.walker.remove(ctx, g.files, dataFile, deleteFile, statisticsFile); err != nil {
 		return err
 	}
-	p.removeFolders(table, g)
+	tidy(table, slices.Concat(g.files, g.gone), true)
 	if err := p.walker.sweep(ctx, slices.DeleteFunc(slices.Clone(g.files), func(f File) bool { return f.Kind != manifestFile && f.Kind != manifestList })); err != nil {
 		return err
 	}
@@ -349,6 +351,6 @@ func (p *purger) verify(ctx context.Context) error {
 	err = p.each(ctx, "checking files", len(erased), parallelRequests, func(ctx context.Context, i int) error {
 		return checkGone(ctx, table, erased[i].Path)
 	})
-	p.report.Verified, p.report.FilesSearched = err == nil, len(p.scanned)
+	p.report.Verified, p.report.SnapshotsSearched, p.report.FilesSearched = err == nil, len(table.Metadata.Snapshots), len(p.scanned)
 	return err
 }

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/icefs/icefs/iceberg"
 	"github.com/icefs/icefs/internal/catalog"
@@ -22,24 +21,6 @@ func checkGone(ctx context.Context, table *catalog.Table, location string) error
 		return nil
 	}
 	return errors.Join(fmt.Errorf("the purge is not complete: %s may still be there", baseName(location)), err)
-}
-
-// removeFolders deletes the partition folders that are now empty, since their
-// names spell out values, and the checksum files that Hadoop left in them.
-func (p *purger) removeFolders(table *catalog.Table, g garbage) {
-	for _, f := range slices.Concat(g.files, g.gone) {
-		if !storage.IsLocal(f.Path) || !storage.IsLocal(table.MetadataLocation) || !owns(table.Metadata, f.Path) {
-			continue
-		}
-		folder, name := storage.Split(storage.Normalize(f.Path))
-		_ = syscall.Unlink(storage.Join(folder, "."+name+".crc")) // most files have none
-		for strings.Contains(baseName(folder), "=") && owns(table.Metadata, folder) {
-			if err := syscall.Rmdir(folder); err != nil && !errors.Is(err, fs.ErrNotExist) {
-				break
-			}
-			folder, _ = storage.Split(folder)
-		}
-	}
 }
 
 // eraseOldMetadata deletes the earlier metadata files if any of them spells out
@@ -129,7 +110,7 @@ func (p *purger) eraseStrays(ctx context.Context, h *head) error {
 	if err := s.sweep(ctx, old); err != nil {
 		return err
 	}
-	p.removeFolders(s.table, garbage{files: old})
+	tidy(s.table, old, true)
 	if p.report.FilesDeleted += len(old); recent[certain] > 0 {
 		return fmt.Errorf("the purge is not complete: the rows are still in %s, which a commit may be about to use: %s", count(recent[certain], "recent unreferenced file"), remedy)
 	}

@@ -9,8 +9,10 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/icefs/icefs/iceberg"
+	"github.com/icefs/icefs/internal/catalog"
 	"github.com/icefs/icefs/internal/storage"
 )
 
@@ -119,4 +121,34 @@ func (w *walker) sweep(ctx context.Context, files []File) error {
 		}
 	}
 	return nil
+}
+
+// tidy removes the local folders that deleted files leave empty. A writer could
+// be about to use a partition's folder, so only those below a hashed prefix,
+// which is as good as private, go unless anyPartition is set.
+func tidy(table *catalog.Table, deleted []File, anyPartition bool) {
+	isHash := func(name string) bool { return len(name) == 8 && strings.Trim(name, "01") == "" }
+	for _, f := range deleted {
+		if !storage.IsLocal(f.Path) || !storage.IsLocal(table.MetadataLocation) {
+			continue
+		}
+		folder, name := storage.Split(storage.Normalize(f.Path))
+		if _, err := os.Lstat(storage.Join(folder, name)); !errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		// Hadoop keeps a checksum beside each file. Failing here only leaves clutter.
+		_ = syscall.Unlink(storage.Join(folder, "."+name+".crc"))
+		below, inside := storage.Within(table.Metadata.DataFolder(), folder)
+		names := strings.Split(below, "/")
+		if !inside || !anyPartition && !slices.ContainsFunc(names, isHash) {
+			continue
+		}
+		for _, name := range slices.Backward(names) {
+			if !strings.Contains(name, "=") && !isHash(name) {
+				break
+			}
+			_ = syscall.Rmdir(folder) // it stays if it is not empty
+			folder, _ = storage.Split(folder)
+		}
+	}
 }
