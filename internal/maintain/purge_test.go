@@ -74,7 +74,8 @@ func TestAPurgeLeavesNoTraceWhereADeleteDoes(t *testing.T) {
 		"deleted by a vector":   {tabletest.Options{FormatVersion: 3}, func(f *fixture) { f.Delete(withID(2)) }},
 		"in an equality delete": {history: func(f *fixture) { f.DeleteEqual([]string{"email"}, tuple{secret}, tuple{"d"}) }},
 		"only in a dead manifest": {history: func(f *fixture) {
-			f.commit(write.ReplaceTable, f.Metadata().Schema(), f.Rows()[0])
+			f.Update(iceberg.RemoveProperties{Removals: []string{"write.delete.mode"}})
+			f.commit(write.Delete, f.Metadata().Schema().Select(1), tuple{int64(2)})
 			must(f.maintained().Expire(f.ctx, expireAll()))
 		}},
 		"compacted since":     {history: func(f *fixture) { must(f.maintained().Compact(f.ctx, CompactOptions{})) }},
