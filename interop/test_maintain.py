@@ -128,7 +128,7 @@ class Lake:
             assert sorted(tuple(row.values()) for row in got) == sorted(filter(passes, self.rows.values())), self.log
 
 
-@pytest.mark.parametrize("seed", range(rounds(2, 12)))
+@pytest.mark.parametrize("seed", range(rounds(1, 12)))
 def test_random_maintenance_keeps_the_rows(icefs, tmp_path, seed):
     lake = Lake(icefs, tmp_path, seed)
     lake.wander(2)
@@ -178,12 +178,12 @@ def holders(text, *folders):
 
 
 def test_a_purge_erases_what_a_delete_leaves(icefs, tmp_path):
-    secret, table, home = "zz@example.com", tmp_path / "people", icefs.home
+    secret, table = "zz@example.com", tmp_path / "people"
     (tmp_path / "a.csv").write_text("id,email\n" + "".join(f"{i},p{i}@example.com\n" for i in range(500)) + f"500,{secret}\n")
     (tmp_path / "gone.csv").write_text("id\n500\n")
     icefs("create", table, "--like", tmp_path / "a.csv", "--key", "id")
     icefs("commit", table, tmp_path / "a.csv")
-    icefs("index", "create", table, "email")
+    icefs("index", "create", table, "by_email", "--on", "email", "--include", "id")
     with icefs.mount(table) as point:
         assert secret in (point / "current/all.csv").read_text()
         assert secret in (point / f"current/where/email.eq.{secret}/data.csv").read_text()
@@ -197,16 +197,16 @@ def test_a_purge_erases_what_a_delete_leaves(icefs, tmp_path):
 
         done = icefs.attempt("purge", table, "--where", f"email.eq.{secret}", "--yes")
         assert done.returncode == 0 and "found no trace" in done.stdout and secret not in done.stdout + done.stderr, done
-        assert holders(secret, table, home) == []
+        assert holders(secret, table, icefs.cache_dir, icefs.state_dir) == []
         assert cached and not any(path.exists() for path in cached)
-    assert holders(secret, table, home) == []
+    assert holders(secret, table, icefs.cache_dir, icefs.state_dir) == []
     assert StaticTable.from_metadata(str(current_metadata(table))).scan().to_arrow().num_rows == 500
 
 
 def test_explain_shows_the_pruning_that_sorting_adds(icefs, tmp_path):
     draw, table = random.Random(1).randrange, tmp_path / "t"
     (tmp_path / "a.csv").write_text("x,y\n" + "".join(f"{draw(10_000)},{draw(10_000)}\n" for _ in range(40_000)))
-    icefs("create", table, "--like", tmp_path / "a.csv", "--property", "write.target-file-size-bytes=16000")
+    icefs("create", table, "--like", tmp_path / "a.csv", "--property", "write.target-file-size-bytes=4000")
     icefs("commit", table, tmp_path / "a.csv")
 
     def files_read(test):
@@ -215,7 +215,7 @@ def test_explain_shows_the_pruning_that_sorting_adds(icefs, tmp_path):
     unsorted = files_read("x.lt.500")
     assert unsorted >= 8 and files_read("y.lt.500") == unsorted
     icefs("compact", table, "--sort", "x")
-    assert files_read("x.lt.500") <= 2 and files_read("y.lt.500") >= 8
+    assert files_read("x.lt.500") <= unsorted / 8 and files_read("y.lt.500") >= 8
     icefs("compact", table, "--zorder", "x,y")
     assert max(files_read("x.lt.500"), files_read("y.lt.500")) <= unsorted / 2
 

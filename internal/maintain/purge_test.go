@@ -75,7 +75,8 @@ func TestAPurgeLeavesNoTraceWhereADeleteDoes(t *testing.T) {
 		"in an equality delete": {history: func(f *fixture) { f.DeleteEqual([]string{"email"}, tuple{secret}, tuple{"d"}) }},
 		"only in a dead manifest": {history: func(f *fixture) {
 			f.Update(iceberg.RemoveProperties{Removals: []string{"write.delete.mode"}})
-			f.commit(write.Delete, f.Metadata().Schema().Select(1), tuple{int64(2)})
+			f.commit(write.Append, f.Metadata().Schema(), person(6, secret, "eu"), person(7, "g", "eu"))
+			f.commit(write.Delete, f.Metadata().Schema().Select(1), tuple{int64(2)}, tuple{int64(6)})
 			must(f.maintained().Expire(f.ctx, expireAll()))
 		}},
 		"compacted since":     {history: func(f *fixture) { must(f.maintained().Compact(f.ctx, CompactOptions{})) }},
