@@ -221,7 +221,8 @@ func int96Ticks(value []byte, unit time.Duration) (int64, bool) {
 	days := int64(int32(binary.LittleEndian.Uint32(value[8:]))) - julianEpoch
 	midnight, fits := columnar.Rescale(days, day, unit)
 	since, _ := columnar.Rescale(int64(binary.LittleEndian.Uint64(value)), time.Nanosecond, unit)
-	return midnight + since, fits && (midnight+since < midnight) == (since < 0)
+	// Spark's microseconds wrap around when it writes the last years that it has, and so back here.
+	return midnight + since, unit == time.Microsecond || fits && (midnight+since < midnight) == (since < 0)
 }
 
 func toBytes(s stored, width int) conversion {

@@ -104,26 +104,61 @@ func TestFalseClaimsAreRefusedWithoutAllocating(t *testing.T) {
 	}
 }
 
-func FuzzFile(f *testing.F) {
-	for seed := range 40 {
-		r := columnartest.New(seed)
-		schema := r.Schema(seed % 3)
-		batch := must(columnar.FromValues(schema, r.Rows(schema, 12)))
-		f.Add(writeArrow(batch, append(randomLayout(r, batch), parquet.WithCompression(0))...))
+func TestOmissionsOfRealWritersAreAccepted(t *testing.T) {
+	data := rewritten(func(m *format.FileMetaData, _ *page.Page) {
+		m.NumRows = 0
+		m.KeyValueMetadata = []format.KeyValue{{Key: "bare", Value: "X"}}
+		m.RowGroups[0].Columns[0].MetaData.KeyValueMetadata = m.KeyValueMetadata
+	})
+	start := must(open(data)).FooterOffset
+	footer := data[start : len(data)-8]
+	bare := bytes.ReplaceAll(footer, []byte("bare\x18\x01X"), []byte("bare"))
+	if rows, err := readNaturally(t.Context(), withFooter(data[:start], bare)); rows != 3 || len(bare) != len(footer)-6 {
+		t.Errorf("got %d rows, %v", rows, err)
 	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		_, err := readNaturally(t.Context(), data)
-		if panicked := new(guard.PanicError); errors.As(err, &panicked) {
-			t.Fatalf("%v\n%s", err, panicked.Stack)
-		}
-		file, err := open(data)
-		for g := 0; err == nil && g < len(file.Meta.RowGroups); g++ {
-			for _, leaf := range file.Leaves {
-				file.Range(g, leaf, leaf.Type)
-				if bloom, err := file.ReadBloom(t.Context(), reading(data), g, leaf.Column); err == nil {
-					bloom.MayContain(leaf, leaf.Type, "")
-				}
+}
+
+// smallFile is uncompressed, so that a changed byte reaches the decoders.
+func smallFile(seed int) []byte {
+	r := columnartest.New(seed)
+	schema := r.Schema(seed % 3)
+	batch := must(columnar.FromValues(schema, r.Rows(schema, 12)))
+	return writeArrow(batch, append(randomLayout(r, batch), parquet.WithCompression(0))...)
+}
+
+func survive(t *testing.T, data []byte) {
+	_, err := readNaturally(t.Context(), data)
+	if panicked := new(guard.PanicError); errors.As(err, &panicked) {
+		t.Fatalf("%v\n%s", err, panicked.Stack)
+	}
+	file, err := open(data)
+	for g := 0; err == nil && g < len(file.Meta.RowGroups); g++ {
+		for _, leaf := range file.Leaves {
+			file.Range(g, leaf, leaf.Type)
+			if bloom, err := file.ReadBloom(t.Context(), reading(data), g, leaf.Column); err == nil {
+				bloom.MayContain(leaf, leaf.Type, "")
 			}
 		}
-	})
+	}
+}
+
+func TestChangedBytesNeverPanic(t *testing.T) {
+	for seed := range longer(20, 300) {
+		r, data := columnartest.New(seed), smallFile(seed)
+		for range 200 {
+			damaged := slices.Clone(data)
+			for range 1 + r.IntN(2) {
+				at := r.IntN(len(data))
+				damaged[at] = columnartest.Pick(r, 0, 0xff, byte(r.Uint32()), data[at]^1<<r.IntN(8))
+			}
+			survive(t, damaged)
+		}
+	}
+}
+
+func FuzzFile(f *testing.F) {
+	for seed := range 40 {
+		f.Add(smallFile(seed))
+	}
+	f.Fuzz(survive)
 }

@@ -112,7 +112,7 @@ func (f *File) parse(footer []byte) (err error) {
 		return err
 	}
 	f.notes = survey.notes
-	if err := thrift.Unmarshal(new(thrift.CompactProtocol), footer[:survey.at], f.Meta); err != nil {
+	if err := thrift.Unmarshal(new(thrift.CompactProtocol), survey.decodable(), f.Meta); err != nil {
 		return err
 	}
 	if f.Root, f.Leaves, err = parseSchema(f.Meta.Schema); err != nil {
@@ -124,6 +124,9 @@ func (f *File) parse(footer []byte) (err error) {
 			return fmt.Errorf("row group %d: %w", g, err)
 		}
 		f.Starts = append(f.Starts, f.Starts[g]+f.Meta.RowGroups[g].NumRows)
+	}
+	if f.Meta.NumRows == 0 { // early Rust writers left it unset
+		f.Meta.NumRows = f.Rows()
 	}
 	if f.Rows() != f.Meta.NumRows {
 		return fmt.Errorf("the row groups hold %d rows, not %d", f.Rows(), f.Meta.NumRows)

@@ -100,6 +100,13 @@ func int96(julianDay uint32, nanos uint64) (v parquet.Int96) {
 	return v
 }
 
+// sparkInt96 counts from the Julian epoch in 64 bits, which may overflow.
+func sparkInt96(micros int64) parquet.Int96 {
+	const day = 86400_000_000
+	micros += 2440588 * day
+	return int96(uint32(micros/day), uint64(micros%day*1000))
+}
+
 func TestStoredTypesConvert(t *testing.T) {
 	p, none := parquet.Types, schema.NoLogicalType{}
 	millis := schema.NewTimestampLogicalType(true, schema.TimeUnitMillis)
@@ -123,6 +130,7 @@ func TestStoredTypesConvert(t *testing.T) {
 		{p.Int96, none, []parquet.Int96{int96(2440587, 86399_999_999_999)}, "timestamptz", int64(-1)},
 		{p.Int96, none, []parquet.Int96{int96(2440589, 5)}, "timestamp_ns", int64(86400e9 + 5)},
 		{p.Int96, none, []parquet.Int96{int96(5373484, 0)}, "timestamp", int64(253402214400e6)},
+		{p.Int96, none, []parquet.Int96{sparkInt96(math.MaxInt64 - 5)}, "timestamp", int64(math.MaxInt64 - 5)},
 		{p.Int32, schema.NewIntLogicalType(32, false), []int32{-1}, "long", int64(math.MaxUint32)},
 		{p.Int32, schema.NewIntLogicalType(8, false), []int32{255}, "int", int32(255)},
 		{p.Int64, schema.NewIntLogicalType(64, false), []int64{-1}, "decimal(20,0)", new(big.Int).SetUint64(math.MaxUint64)},

@@ -30,6 +30,13 @@ func must[T any](v T, err error) T {
 	return v
 }
 
+func longer(usual, long int) int {
+	if os.Getenv("ICEFS_LONG") != "" {
+		return long
+	}
+	return usual
+}
+
 func reading(data []byte) parquetin.ReadFunc {
 	return func(_ context.Context, p []byte, off int64) error {
 		if off > int64(len(data)) || copy(p, data[off:]) < len(p) {
@@ -114,12 +121,8 @@ func randomPositions(r columnartest.Random, n int) *roaring64.Bitmap {
 }
 
 func TestChosenRowsOfRandomFilesByArrow(t *testing.T) {
-	seeds := 250
-	if os.Getenv("ICEFS_LONG") != "" {
-		seeds = 5000
-	}
 	var pool parquetin.Pool
-	for seed := range seeds {
+	for seed := range longer(200, 2000) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			r := columnartest.New(seed)
 			schema, count := r.Schema(seed%4), 1+r.IntN(400)

@@ -4,23 +4,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"slices"
-)
 
-// Types of Thrift's compact protocol.
-const (
-	thriftTrue = iota + 1
-	thriftFalse
-	thriftByte
-	thriftI16
-	thriftI32
-	thriftI64
-	thriftDouble
-	thriftBinary
-	thriftList
-	thriftSet
-	thriftMap
-	thriftStruct
-	thriftUUID
+	"github.com/icefs/icefs/internal/compact"
 )
 
 const (
@@ -37,12 +22,13 @@ var errThrift = errors.New("damaged Thrift data")
 // it is backed by bytes before the real decoder believes it. On the way it notes
 // what that decoder loses of each chunk's statistics.
 type survey struct {
-	data    []byte
-	at      int
-	damaged bool
-	path    []int // field ids from the root
-	chunk   chunkID
-	notes   map[chunkID]notes
+	data     []byte
+	at       int
+	damaged  bool
+	path     []int // field ids from the root
+	chunk    chunkID
+	notes    map[chunkID]notes
+	bareKeys []int // where key-value pairs that have no value end
 }
 
 // notes says which optional fields a chunk's statistics have.
@@ -53,7 +39,7 @@ type notes struct {
 
 func surveyThrift(data []byte) (*survey, error) {
 	s := &survey{data: data, notes: map[chunkID]notes{}}
-	if s.value(thriftStruct, 0); s.damaged {
+	if s.value(compact.Struct, 0); s.damaged {
 		return nil, errThrift
 	}
 	return s, nil
@@ -84,25 +70,25 @@ func (s *survey) varint() uint64 {
 	return v
 }
 
-func (s *survey) value(kind byte, depth int) {
+func (s *survey) value(kind compact.Type, depth int) {
 	if depth > maxThriftDepth {
 		s.damaged = true
 		return
 	}
 	switch kind {
-	case thriftTrue, thriftFalse, thriftByte:
+	case compact.True, compact.False, compact.Byte:
 		s.skip(1)
-	case thriftI16, thriftI32, thriftI64:
+	case compact.I16, compact.I32, compact.I64:
 		s.varint()
-	case thriftDouble:
+	case compact.Double:
 		s.skip(8)
-	case thriftUUID:
+	case compact.UUID:
 		s.skip(16)
-	case thriftBinary:
+	case compact.Binary:
 		s.skip(s.varint())
-	case thriftList, thriftSet:
+	case compact.List, compact.Set:
 		s.list(depth)
-	case thriftStruct:
+	case compact.Struct:
 		s.fields(depth)
 	default: // Parquet has no maps.
 		s.damaged = true
@@ -118,19 +104,37 @@ func (s *survey) fields(depth int) {
 			id = int(unzigzag(s.varint()))
 		}
 		s.path = append(s.path, id)
-		kind := header & 15
+		kind := compact.Type(header & 15)
 		// row_groups, columns, meta_data, statistics
 		if len(s.path) == 5 && slices.Equal(s.path[:4], []int{4, 1, 3, 12}) {
 			s.note(id, kind)
 		}
-		if kind != thriftTrue && kind != thriftFalse {
+		if kind != compact.True && kind != compact.False {
 			s.value(kind, depth+1)
 		}
 		s.path = s.path[:len(s.path)-1]
 	}
+	// key_value_metadata, of the file or of a chunk
+	if id == 1 && (slices.Equal(s.path, []int{5}) || slices.Equal(s.path, []int{4, 1, 3, 8})) {
+		s.bareKeys = append(s.bareKeys, s.at-1)
+	}
 }
 
-func (s *survey) note(field int, kind byte) {
+// decodable returns the struct with an empty value for each key that has none,
+// which Parquet allows and the decoder does not.
+func (s *survey) decodable() []byte {
+	if len(s.bareKeys) == 0 {
+		return s.data[:s.at]
+	}
+	var patched []byte
+	from := 0
+	for _, end := range s.bareKeys {
+		patched, from = append(append(patched, s.data[from:end]...), 1<<4|byte(compact.Binary), 0), end
+	}
+	return append(patched, s.data[from:s.at]...)
+}
+
+func (s *survey) note(field int, kind compact.Type) {
 	const nullCount, isMaxExact, isMinExact = 3, 7, 8
 	n := s.notes[s.chunk]
 	switch {
@@ -138,7 +142,7 @@ func (s *survey) note(field int, kind byte) {
 		n.nullCount = true
 	case field != isMaxExact && field != isMinExact:
 		return
-	case kind == thriftTrue:
+	case kind == compact.True:
 		n.exact++
 	default:
 		n.inexact++
@@ -148,7 +152,7 @@ func (s *survey) note(field int, kind byte) {
 
 func (s *survey) list(depth int) {
 	header := s.next()
-	kind, n := header&15, uint64(header>>4)
+	kind, n := compact.Type(header&15), uint64(header>>4)
 	if n == 15 {
 		n = s.varint()
 	}
@@ -162,7 +166,7 @@ func (s *survey) list(depth int) {
 		}
 		start := s.at
 		s.value(kind, depth+1)
-		if (kind == thriftStruct || chunks) && s.at-start < least {
+		if (kind == compact.Struct || chunks) && s.at-start < least {
 			s.damaged = true
 		}
 	}
