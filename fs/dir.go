@@ -90,7 +90,8 @@ func (d *dir) adopt(ctx context.Context, name string, source resolver.Node, chil
 
 func (d *dir) lookupDir(ctx context.Context, name string, source resolver.Dir, out *fuse.EntryOut) *gofs.Inode {
 	child, ok := known[*dir](&d.Inode, name)
-	if ok && child.info.Immutable == source.Info().Immutable {
+	// The time tells apart the snapshots of a table that was made again with the same ids.
+	if info := source.Info(); ok && child.info.Immutable == info.Immutable && (!info.Immutable || child.info.ModTime.Equal(info.ModTime)) {
 		child.setSource(source)
 	} else {
 		child = &dir{}

@@ -129,6 +129,9 @@ func (n *staged) Getattr(request context.Context, handle gofs.FileHandle, out *f
 		errno = n.server.stagingErrno(request, opLookup, n.path, err)
 	}
 	n.fill(&out.Attr, attr)
+	// go-fuse leaves this out of the answer to Setattr. The kernel would take 0 for the inode's new
+	// number, and nobody would seem to hold the file.
+	out.Ino = n.StableAttr().Ino
 	return errno
 }
 

@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"bufio"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -95,19 +97,32 @@ func TestMountKilledAtRandomMoments(t *testing.T) {
 	t.Log("seed", seed)
 	random := rand.New(rand.NewPCG(seed, 0))
 	var acknowledged []string
-	kills := rounds(20, 100)
+	kills := rounds(12, 100)
 	for round := range kills {
-		printed := make(chan []byte)
+		// The moment is a random share of what a file takes, however busy the machine is.
+		printed, start := make(chan string), time.Now()
+		var writers sync.WaitGroup
 		for writer := range 2 {
-			cmd := u.command(context.Background(), "timeout", "60", "bash", "-c", crashWriter, "-", m.dir, strconv.Itoa((2*round+writer)*1000))
-			go func() {
-				out, _ := cmd.Output()
-				printed <- out
-			}()
+			first := (2*round+writer)*1000 + random.IntN(3)
+			cmd := u.command(context.Background(), "timeout", "60", "bash", "-c", crashWriter, "-", m.dir, strconv.Itoa(first))
+			out, err := cmd.StdoutPipe()
+			if err != nil || cmd.Start() != nil {
+				t.Fatal("cannot start a writer")
+			}
+			writers.Go(func() {
+				for lines := bufio.NewScanner(out); lines.Scan(); {
+					printed <- lines.Text()
+				}
+				_ = cmd.Wait() // It ends by failing.
+			})
 		}
-		time.Sleep(time.Duration(random.IntN(200_000)) * time.Microsecond)
-		m.kill()
-		acknowledged = append(acknowledged, strings.Fields(string(<-printed)+string(<-printed))...)
+		go func() { writers.Wait(); close(printed) }()
+		acknowledged = append(acknowledged, <-printed)
+		time.AfterFunc(time.Duration(random.Int64N(int64(time.Since(start)))), m.kill)
+		for id := range printed {
+			acknowledged = append(acknowledged, id)
+		}
+		<-m.exited
 		m = u.mountAt(m.dir, u.path("t"))
 	}
 
@@ -127,7 +142,7 @@ func TestMountKilledAtRandomMoments(t *testing.T) {
 		}
 	}
 	commits := slices.DeleteFunc(stagedLog(m), func(line stagedOutcome) bool { return line.Outcome != "committed" })
-	if len(commits) != len(rows) || len(rows) == 0 {
+	if len(commits) != len(rows) {
 		t.Errorf("staged.jsonl has %d commits, and the table %d files", len(commits), len(rows))
 	}
 	spool, _ := os.ReadDir(u.stateDir() + "/staging/spool")

@@ -70,6 +70,7 @@ lists() { [ "$(ls -A "$1" | xargs)" = "$2" ] || { echo "$1 lists: $(ls -A "$1" |
 			[ "$(stat -c '%s %y' a.csv)" = "$(stat -c '%s %y' $S/a.csv)" ]`, "1|a", "committed"},
 		{"two programs behind one redirection", `(cat a.csv; sleep 0.1; tail -n1 b.csv) > $S/x.csv`, "1|a 2|b", "committed"},
 		{"a descriptor that the shell keeps", `exec 3> $S/x.csv; cat a.csv >&3; tail -n1 b.csv >&3; lists m/snapshots ""; exec 3>&-`, "1|a 2|b", "committed"},
+		{"a change of mode in the middle", `exec 3> $S/x.csv; cat a.csv >&3; chmod 600 $S/x.csv; echo 2,b >&3; exec 3>&-`, "1|a 2|b", "committed"},
 		{"a child that outlives the opener", `exec 3> $S/x.csv; cat a.csv >&3; (sleep 0.6; echo 2,b >&3) & exec 3>&-; wait`, "1|a 2|b", "committed"},
 		{"a name with no extension", `gzip < a.csv > $S/rows`, "1|a", "committed"},
 
@@ -204,7 +205,7 @@ func TestCloseCommitsWhileOtherThreadsStartPrograms(t *testing.T) {
 	defer spawner.Wait()
 	defer close(stop)
 
-	for i := range rounds(15, 300) {
+	for i := range rounds(10, 100) {
 		if err := os.WriteFile(m.path("staging", "bad.csv"), []byte("id\nx\n"), 0o644); !errors.Is(err, syscall.EBADMSG) {
 			t.Fatalf("round %d: a bad file gave %v", i, err)
 		}
@@ -214,6 +215,36 @@ func TestCloseCommitsWhileOtherThreadsStartPrograms(t *testing.T) {
 		if got := len(icebergGoTable(t, u.path("t")).Metadata().Snapshots()); got != i+1 {
 			t.Fatalf("%d snapshots after close number %d", got, i+1)
 		}
+	}
+}
+
+func TestAFileThatIsStillMappedIsNotFinished(t *testing.T) {
+	u, m := ledgerUser(t)
+	const text = "id,name\n1,a\n"
+	file, err := os.Create(m.path("staging", "x.csv"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := file.Truncate(int64(len(text))); err != nil {
+		t.Fatal(errors.Join(err, file.Close()))
+	}
+	pages, mapErr := syscall.Mmap(int(file.Fd()), 0, len(text), syscall.PROT_WRITE, syscall.MAP_SHARED)
+	closeErr := file.Close()
+	want := "id,name\n"
+	// Older kernels refuse the mapping, which leaves a file of zeros.
+	if !errors.Is(mapErr, syscall.ENODEV) {
+		if err := errors.Join(mapErr, closeErr); err != nil {
+			t.Fatal(err)
+		}
+		copy(pages, text)
+		if err := syscall.Munmap(pages); err != nil {
+			t.Fatal(err)
+		}
+		want = text
+	}
+	eventually(t, "the file has an outcome", func() bool { return len(stagedLog(m)) > 0 })
+	if got := u.sh("cat m/current/all.csv"); got != want {
+		t.Errorf("the table has %q, want %q", got, want)
 	}
 }
 

@@ -62,6 +62,12 @@ func Writer(inode uint64, users []int, since uint64) (int, error) {
 	return 0, nil
 }
 
+// Maps reports whether a process has the inode mapped into its memory, which needs no descriptor.
+func Maps(pid int, inode uint64) bool {
+	mappings, _ := read(pid, "maps")
+	return bytes.Contains(mappings, fmt.Appendf(nil, " %d ", inode))
+}
+
 func ended(pid int) bool {
 	task, err := Stat(pid)
 	return task.Exiting || gone(err)

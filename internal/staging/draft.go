@@ -36,9 +36,7 @@ type draft struct {
 
 	// mutex guards these and the bytes, and is taken before the area's.
 	mutex sync.Mutex
-	// users is the processes that opened or wrote the file, and since is when the first did.
-	users []int
-	since uint64
+	usage
 	// author is the open file that wrote the bytes.
 	author *writer
 	// broken is why the bytes cannot be trusted.
@@ -56,12 +54,13 @@ func (a *Area) newDraft(j *job, attr Attr) *draft {
 	return d
 }
 
-func (d *draft) use(pid int, opened uint64) {
+func (d *draft) use(w *writer, pid int) {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
 	if d.since == 0 {
-		d.since = opened
+		d.since = w.opened
 	}
+	d.mappable = d.mappable || w.reads
 	d.addUser(pid)
 }
 

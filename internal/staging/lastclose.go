@@ -21,6 +21,15 @@ const (
 	releasePatience = 500 * time.Millisecond
 )
 
+// usage is what is known of who may hold a file.
+type usage struct {
+	// users is the processes that opened or wrote the file, and since is when the first did.
+	users []int
+	since uint64
+	// mappable means that it was opened to read and write, as a writable mapping needs.
+	mappable bool
+}
+
 // holding says who still has a file open.
 type holding uint8
 
@@ -70,7 +79,9 @@ func (d *draft) noteClose(by Caller) (found inspection, user, sealed bool) {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
 	user = slices.Contains(d.users, by.Process)
-	found = inspectWithin(procPatience, by, slices.Clone(d.users), d.since)
+	known := d.usage
+	known.users = slices.Clone(known.users)
+	found = inspectWithin(procPatience, by, known)
 
 	d.area.mutex.Lock()
 	defer d.area.mutex.Unlock()
@@ -90,18 +101,18 @@ func (d *draft) noteClose(by Caller) (found inspection, user, sealed bool) {
 	return found, user, d.sealed
 }
 
-func inspectWithin(patience time.Duration, by Caller, users []int, since uint64) inspection {
+func inspectWithin(patience time.Duration, by Caller, known usage) inspection {
 	// The first answer is about the closer alone, and matters even if the rest never comes.
 	answers := make(chan inspection, 2)
 	go func() {
 		defer close(answers)
 		closer, _ := proc.Stat(by.Thread)
-		found := inspection{exiting: closer.Exiting, killed: closer.Killed && slices.Contains(users, by.Process)}
+		found := inspection{exiting: closer.Exiting, killed: closer.Killed && slices.Contains(known.users, by.Process)}
 		answers <- found
-		found.holding = findHolders(by, users, since)
+		found.holding = findHolders(by, known)
 		if found.holding == heldByNobody {
 			// A killed user lets go of the file before its own close reaches us.
-			found.killed = found.killed || slices.ContainsFunc(users, wasKilled)
+			found.killed = found.killed || slices.ContainsFunc(known.users, wasKilled)
 		}
 		answers <- found
 	}()
@@ -124,21 +135,25 @@ func wasKilled(pid int) bool {
 	return task.Killed
 }
 
-func findHolders(by Caller, users []int, since uint64) holding {
+func findHolders(by Caller, known usage) holding {
 	if by.Thread == 0 {
 		return holdersUnknown
 	}
 	// One look can miss a descriptor that moves while it looks.
 	for range 2 {
-		holder, err := proc.Writer(by.Inode, users, since)
+		holder, err := proc.Writer(by.Inode, known.users, known.since)
 		switch {
 		case err != nil:
 			return holdersUnknown
-		case slices.Contains(users, holder):
+		case slices.Contains(known.users, holder):
 			return heldByUser
 		case holder != 0:
 			return heldByHeir
 		}
+	}
+	// Unmapping is not a close, so only the release will tell of it.
+	if known.mappable && slices.ContainsFunc(known.users, func(pid int) bool { return proc.Maps(pid, by.Inode) }) {
+		return holdersUnknown
 	}
 	return heldByNobody
 }

@@ -20,7 +20,7 @@ func (a *Area) Open(ctx context.Context, name string, flags int, by Caller) (Fil
 	if err := errors.Join(checkFilePlace(name), a.checkWritable()); err != nil {
 		return nil, err
 	}
-	w := &writer{area: a, name: name, opener: by.Process, opened: proc.Now(), appends: flags&os.O_APPEND != 0}
+	w := &writer{area: a, name: name, opener: by.Process, opened: proc.Now(), appends: flags&os.O_APPEND != 0, reads: flags&os.O_RDWR != 0}
 	if err := w.attach(ctx, flags, by); err != nil {
 		return nil, err
 	}
@@ -52,6 +52,7 @@ type writer struct {
 	opener  int
 	opened  uint64
 	appends bool
+	reads   bool
 
 	mutex sync.Mutex
 	// draft is nil while the file is a receipt that has not been truncated.
@@ -76,7 +77,7 @@ func (w *writer) attach(ctx context.Context, flags int, by Caller) error {
 	if d == nil {
 		return err
 	}
-	d.use(by.Process, w.opened)
+	d.use(w, by.Process)
 	if joined && flags&os.O_TRUNC != 0 {
 		if err := d.truncate(w, 0, by); err != nil {
 			d.release(w)
