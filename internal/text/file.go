@@ -3,10 +3,12 @@ package text
 import (
 	"context"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"io"
 	"runtime"
+	"sync/atomic"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/icefs/icefs/cache"
 	"github.com/icefs/icefs/iceberg"
@@ -30,8 +32,8 @@ const (
 	// Each piece opens its row group anew, so it is as large as the cache allows, up to this.
 	maxPieceBytes = 16 << 20
 	piecesInCache = 12
-	// A sequential reader has up to aheadPieces of the largest size made for it,
-	// or maxAhead small ones.
+	// Sequential readers together have up to aheadPieces of the largest size
+	// being made for them, or maxAhead small ones.
 	aheadPieces = 3
 	maxAhead    = 16
 )
@@ -46,7 +48,7 @@ func Open(ctx context.Context, c *cache.Cache, format Format, schema *iceberg.Sc
 		return nil, err
 	}
 	f := &file{cache: c, format: format, schema: schema, key: fmt.Sprintf("%s %d %s ", keyPrefix, format, shape(schema))}
-	f.pieceBytes = min(c.Stats().MemoryLimit/piecesInCache, maxPieceBytes)
+	f.pieceBytes = min(max(c.Stats().MemoryLimit/piecesInCache, maxAhead), maxPieceBytes)
 	group, running := guard.WithContext(ctx)
 	group.SetLimit(min(max(runtime.GOMAXPROCS(0), minWorkers), maxWorkers))
 	var results []*[]extent.File
@@ -71,6 +73,7 @@ func Open(ctx context.Context, c *cache.Cache, format Format, schema *iceberg.Sc
 	for _, result := range results {
 		f.parts = append(f.parts, *result...)
 	}
+	f.requested = make([]atomic.Bool, len(f.parts))
 	extents := []extent.File{extent.Bytes(newEncoder(format, schema).header())}
 	for i, part := range f.parts {
 		extents = append(extents, extent.Func(part.Size(), func(ctx context.Context, p []byte, off int64) error {
@@ -90,17 +93,31 @@ type file struct {
 	key        string
 	pieceBytes int64
 	parts      []extent.File // none is empty
+	requested  []atomic.Bool // the parts that are made ahead and not yet reached
 }
 
 // readAhead has the parts after one made in the background. A failure is met
 // again, and reported, when the reader gets there.
 func (f *file) readAhead(ctx context.Context, current int) {
+	f.requested[current].Store(false)
 	ctx, room := context.WithoutCancel(ctx), aheadPieces*f.pieceBytes
-	for _, part := range f.parts[current+1 : min(current+1+maxAhead, len(f.parts))] {
-		if room -= part.Size(); room < 0 {
+	// The cache is what all text files share, so it also holds their common allowance.
+	allowance, err := cache.Value(ctx, f.cache, keyPrefix+" ahead", func(context.Context) (*semaphore.Weighted, int64, error) {
+		return semaphore.NewWeighted(room), 0, nil
+	})
+	for i := current + 1; i < len(f.parts) && err == nil; i++ {
+		weight := min(max(f.parts[i].Size(), aheadPieces*f.pieceBytes/maxAhead), f.pieceBytes)
+		if room -= weight; room < 0 {
 			return
 		}
-		go func() { _, _ = part.ReadAt(ctx, make([]byte, 1), 0) }()
+		if f.requested[i].Load() || !allowance.TryAcquire(weight) {
+			continue
+		}
+		f.requested[i].Store(true)
+		go func() {
+			defer allowance.Release(weight)
+			_, _ = f.parts[i].ReadAt(ctx, make([]byte, 1), 0)
+		}()
 	}
 }
 
@@ -120,7 +137,7 @@ func (f *file) measure(ctx context.Context, segment scan.Segment) ([]extent.File
 	var from mark
 	for ; len(marks) > 0; marks = marks[markSize:] {
 		if to := markAt(marks); to.bytes > from.bytes && (to.bytes-from.bytes >= target || len(marks) == markSize) {
-			parts, from = append(parts, f.piece(segment, from, to)), to
+			parts, from = append(parts, &piece{file: f, segment: segment, from: from, to: to}), to
 		}
 	}
 	return parts, nil
@@ -161,30 +178,4 @@ func (f *file) mark(ctx context.Context, segment scan.Segment) (marks []byte, er
 		}
 	}
 	return at.append(marks), nil
-}
-
-// piece is the text between two marks, printed into the cache's memory when read.
-func (f *file) piece(segment scan.Segment, from, to mark) extent.File {
-	size := to.bytes - from.bytes
-	fill := func(ctx context.Context) ([]byte, int64, error) {
-		e, text := newEncoder(f.format, f.schema), make([]byte, 0, size+int64(len(cell{})))
-		for n, err := range e.blocks(segment.Seek(ctx, from.rows), to.rows-from.rows) {
-			if err != nil {
-				return nil, 0, err
-			}
-			text = e.appendBlock(text, n)
-		}
-		if int64(len(text)) != size {
-			return nil, 0, errors.New("a data file no longer gives the text that was measured")
-		}
-		// A piece of enormous rows is kept all the same, or every read would print it again.
-		return text, min(size, f.pieceBytes*piecesInCache/2), nil
-	}
-	return extent.Func(size, func(ctx context.Context, p []byte, off int64) error {
-		text, err := cache.Value(ctx, f.cache, fmt.Sprint(f.key, segment.Key, from, to), fill)
-		if err == nil {
-			copy(p, text[off:])
-		}
-		return err
-	})
 }

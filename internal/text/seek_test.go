@@ -59,14 +59,14 @@ func TestCodedColumnsPrintAsPlainOnes(t *testing.T) {
 	}
 }
 
-func TestLateOffsetOfALargeSegmentIsPrintedAlone(t *testing.T) {
+// largeSegment has rows that print as 100 bytes each, and counts those that are decoded.
+func largeSegment(t *testing.T, decoded *atomic.Int64) (*iceberg.Schema, [][]any, scan.Segment) {
 	schema := column(columnartest.Type("string"))
 	rows := make([][]any, 100_000)
 	for i := range rows {
 		rows[i] = []any{fmt.Sprintf("%099d", i)}
 	}
 	segment := stored(t, schema, rows, parquetout.Options{})[0]
-	var decoded atomic.Int64
 	seek := segment.Seek
 	segment.Seek = func(ctx context.Context, skip int64) columnar.Batches {
 		return func(yield func(arrow.RecordBatch, error) bool) {
@@ -78,6 +78,31 @@ func TestLateOffsetOfALargeSegmentIsPrintedAlone(t *testing.T) {
 			}
 		}
 	}
+	return schema, rows, segment
+}
+
+func TestReadersThatCrowdTheMemoryDoNotPrintAgainAndAgain(t *testing.T) {
+	var decoded atomic.Int64
+	schema, rows, segment := largeSegment(t, &decoded)
+	c := must(cache.Open(cache.Options{Dir: t.TempDir(), Memory: 4 << 20}))
+	file := must(text.Open(t.Context(), c, text.CSV, schema, stream(segment)))
+	for step := 1; step < 5000; step += 250 {
+		for row := step; row < len(rows); row += 5000 {
+			got := make([]byte, 99)
+			if err := extent.ReadFull(t.Context(), file, got, int64(2+100*row)); err != nil || string(got) != rows[row][0] {
+				t.Fatalf("row %d is %s, %v", row, got, err)
+			}
+			must(0, c.Close()) // waits for the disk
+		}
+	}
+	if passes := decoded.Load() / int64(len(rows)); passes > 6 {
+		t.Errorf("20 readers decoded the rows %d times", passes)
+	}
+}
+
+func TestLateOffsetOfALargeSegmentIsPrintedAlone(t *testing.T) {
+	var decoded atomic.Int64
+	schema, rows, segment := largeSegment(t, &decoded)
 	dir := t.TempDir()
 	for mount, measured := range []int64{100_000, 0} {
 		c := must(cache.Open(cache.Options{Dir: dir, Memory: 4 << 20}))
