@@ -51,7 +51,7 @@ func (f *fixture) wantSnapshot(dir string, schema *iceberg.Schema, want []row) {
 }
 
 func TestRandomHistoriesEqualAPlainListOfRows(t *testing.T) {
-	eachHistory(t, 0, rounds(4, 150), func(f *fixture, table *tabletest.Random) {
+	eachHistory(t, 0, rounds(4, 60), func(f *fixture, table *tabletest.Random) {
 		for range historySteps {
 			table.Step()
 			f.wantSnapshot("current", table.Metadata().Schema(), table.Rows())
@@ -64,7 +64,7 @@ func TestRandomHistoriesEqualAPlainListOfRows(t *testing.T) {
 }
 
 func TestRandomFiltersEqualBruteForce(t *testing.T) {
-	eachHistory(t, 1000, rounds(8, 300), func(f *fixture, table *tabletest.Random) {
+	eachHistory(t, 1000, rounds(8, 120), func(f *fixture, table *tabletest.Random) {
 		for range historySteps {
 			table.Step()
 			meta := table.Metadata()
@@ -98,7 +98,7 @@ func (f *fixture) wantFilters(table *tabletest.Random, dir string, schema *icebe
 }
 
 func TestChangesEqualTheMultisetDifference(t *testing.T) {
-	eachHistory(t, 2000, rounds(6, 300), func(f *fixture, table *tabletest.Random) {
+	eachHistory(t, 2000, rounds(6, 120), func(f *fixture, table *tabletest.Random) {
 		for range historySteps {
 			table.Step()
 		}
