@@ -51,7 +51,8 @@ type block struct {
 	columns [][]cell // by the table's column; empty for one that the file lacks
 	lines   []int32  // where each record starts, from 1 within the chunk
 	height  int64    // line ends in the chunk
-	skipped int64    // lines that are no rows
+	padding padding
+	skipped int64 // lines that are no rows
 }
 
 func (b *block) reset(text []byte, columns int) {

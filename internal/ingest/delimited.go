@@ -183,6 +183,9 @@ func (d *delimited) split(c chunk, b *block) error {
 			b.skipped++
 			continue
 		}
+		if d.keepBlank && d.options.keepBlank == nil && d.delimiter == ',' && len(d.targets) > 1 {
+			b.padding.extend(padding{rows: int64(count(d.isBlank(&l))), line: int64(line)}, 1)
+		}
 		l.unescape()
 		if len(l.cells) != len(d.targets) || d.rowWidth > len(d.targets) {
 			if err := d.checkWidth(&l); err != nil {

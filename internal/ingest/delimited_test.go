@@ -64,6 +64,8 @@ func TestTextStaysText(t *testing.T) {
 func TestRowsOfNulls(t *testing.T) {
 	check(t, []example{
 		{name: "as icefs prints them", schema: "a int; b string", content: "a,b\n,\n1,x\n", want: rows("∅|∅", "1|x")},
+		{name: "several at the end", schema: "a int; b string", content: "a,b\n,\n1,x\n,\n,\n", refusal: "4//: blank-rows"},
+		{name: "one at the end", schema: "a int; b string", content: "a,b\n1,x\n,\n", want: rows("1|x", "∅|∅")},
 		{name: "one column", schema: "a string", content: "a\n\n \nx\n\n", want: rows("∅", " ", "x", "∅")},
 		{name: "from a spreadsheet", schema: "a int; b string", content: "a,b\r\n,\r\n1,x\r\n", want: rows("1|x")},
 		{name: "among empty lines", schema: "a int; b string", content: "a,b\n,\n\n1,x\n", want: rows("1|x")},

@@ -175,7 +175,7 @@ func checkRefusal(t *testing.T, rows []string, err error, file, want string) {
 	}
 	place, cause, _ := strings.Cut(want, ": ")
 	got := fmt.Sprintf("%d/%s/%s", fault.Line, fault.Column, fault.Value)
-	if prefix, loose := strings.CutSuffix(place, "*"); fault.File != file || got != place && !(loose && strings.HasPrefix(got, prefix)) ||
+	if prefix, loose := strings.CutSuffix(place, "*"); fault.File != file || got != place && (!loose || !strings.HasPrefix(got, prefix)) ||
 		!strings.Contains(fault.Cause.Error(), cause) {
 		t.Fatalf("got %s: %v\nwant %s", got, err, want)
 	}

@@ -37,7 +37,8 @@ func Infer(ctx context.Context, path string, options Options) (*iceberg.Schema, 
 	if f, err = Open(ctx, path, name, Target{Schema: schema}, options); err != nil {
 		return nil, err
 	}
-	for _, err = range f.Batches(ctx) { //nolint:revive // Only the error matters.
+	for _, refusal := range f.Batches(ctx) {
+		err = refusal
 	}
 	if closing := f.Close(); err != nil || closing != nil {
 		return nil, f.blame(errors.Join(err, closing))

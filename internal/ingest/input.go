@@ -176,7 +176,7 @@ type archive struct {
 
 func (a archive) Read(p []byte) (int, error) {
 	n, err := a.Reader.Read(p)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = archiveError(a.compression, err)
 	}
 	return n, err

@@ -187,8 +187,8 @@ func isJSONNumber(word []byte) bool {
 func (s *jsonScanner) string() (cell, error) {
 	c, escaped := cell{start: uint32(s.pos + 1), kind: cellText}, false
 	for i := s.pos + 1; i < len(s.text); i++ {
-		switch b := s.text[i]; {
-		case b == '"':
+		switch s.text[i] {
+		case '"':
 			s.pos, c.end = i+1, uint32(i)
 			if !escaped || s.keep {
 				return c, nil
@@ -196,10 +196,10 @@ func (s *jsonScanner) string() (cell, error) {
 			text, err := unescapeJSON(s.text[c.start:c.end])
 			c.end = c.start + uint32(len(text))
 			return c, err
-		case b == '\\':
+		case '\\':
 			escaped = true
 			i++
-		case b == '\n' || b == '\r':
+		case '\n', '\r':
 			return c, errors.New("invalid JSON: an open quote is not closed on its line")
 		}
 	}

@@ -28,6 +28,7 @@ const (
 	settingTimezone  = "timezone"
 	settingEpoch     = "epoch"
 	settingTSVStyle  = "tsv-style"
+	settingBlankRows = "blank-rows"
 	settingTotals    = "total-row"
 	settingIgnore    = "ignore-columns"
 )
@@ -88,7 +89,7 @@ func Settings() []Setting {
 			o.style = new(style)
 			return choose(o.style, v, map[string]style{"escaped": styleEscaped, "quoted": styleQuoted, "plain": stylePlain})
 		}},
-		{"blank-rows", "skip rows whose fields are all empty, or keep them as rows of nulls", func(o *Options, v string) error {
+		{settingBlankRows, "skip rows whose fields are all empty, or keep them as rows of nulls", func(o *Options, v string) error {
 			o.keepBlank = new(bool)
 			return choose(o.keepBlank, v, map[string]bool{"keep": true, "skip": false})
 		}},

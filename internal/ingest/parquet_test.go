@@ -18,7 +18,7 @@ func parquetOf(tb testing.TB, rows string, fields ...arrow.Field) string {
 		fields[i].Nullable = true
 	}
 	schema := arrow.NewSchema(fields, nil)
-	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, schema, strings.NewReader(rows), array.WithUseNumber())
+	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, schema, strings.NewReader(rows))
 	if err != nil {
 		tb.Fatal(err)
 	}

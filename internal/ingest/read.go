@@ -29,6 +29,7 @@ type part struct {
 	batch           arrow.RecordBatch // nil if there are no rows, or a column is undecided
 	rows            int64
 	height, skipped int64
+	padding         padding
 }
 
 // summary is what a reading found.
@@ -93,6 +94,7 @@ func (f *File) readOnce(ctx context.Context, emit func(arrow.RecordBatch) bool) 
 	if f.text != nil {
 		lines = f.text.firstLine()
 	}
+	var tail padding
 	waiting := false
 	for p, err := range f.parts(ctx) {
 		if err != nil {
@@ -103,11 +105,15 @@ func (f *File) readOnce(ctx context.Context, emit func(arrow.RecordBatch) bool) 
 				return err
 			}
 		}
+		tail.extend(padding{p.padding.rows, lines + p.padding.line}, p.rows)
 		lines, waiting = lines+p.height, waiting || p.undecided
 		s.rows, s.skipped, s.unzoned = s.rows+p.rows, s.skipped+p.skipped, s.unzoned || p.unzoned
 		if !waiting && p.batch != nil && !emit(p.batch) {
 			return nil
 		}
+	}
+	if err := tail.check(s.rows); err != nil {
+		return err
 	}
 	if !waiting {
 		f.summary = s
@@ -205,6 +211,6 @@ func (f *File) convertBlock(b *block) (part, error) {
 		values, err := c.convert(f.columns[index], v)
 		return values, v, err
 	})
-	p.height, p.skipped = b.height, b.skipped
+	p.height, p.skipped, p.padding = b.height, b.skipped, b.padding
 	return p, err
 }

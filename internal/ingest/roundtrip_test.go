@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/icefs/icefs/iceberg"
@@ -93,6 +94,11 @@ func printed(t *testing.T, format text.Format, schema *iceberg.Schema, rows [][]
 	return out.String()
 }
 
+// endsInNulls reports the one shape of CSV that is refused as ambiguous: two last rows of only nulls.
+func endsInNulls(rows [][]any) bool {
+	return len(rows) > 2 && !slices.ContainsFunc(slices.Concat(rows[len(rows)-2:]...), func(v any) bool { return v != nil })
+}
+
 func TestWhatIcefsPrintsReadsBack(t *testing.T) {
 	types := []string{
 		"string", "string", "string", "string", "string!", "boolean", "int", "long!", "float", "double", "decimal(9,3)", "decimal(5,0)", "decimal(38,38)",
@@ -125,6 +131,9 @@ func TestWhatIcefsPrintsReadsBack(t *testing.T) {
 				t.Fatal(err)
 			}
 			got, err := readRows(t, path+extension, Target{Schema: schema}, Options{chunkSize: pick(r, 1, 20, 4096)})
+			if err != nil && strings.Contains(err.Error(), settingBlankRows) && endsInNulls(values) {
+				got, err = readRows(t, path+extension, Target{Schema: schema}, optionsOf(t, "blank-rows=keep"))
+			}
 			if want := renderRows(schema, values); err != nil || !slices.Equal(got, want) {
 				t.Errorf("seed %d, %s, data%s %q:\n got %q, %v\nwant %q", seed, spec, extension, content, got, err, want)
 				failures++

@@ -58,3 +58,26 @@ func addsUp(text []byte, cells []cell) bool {
 	}
 	return len(cells) > 2 && value != 0 && math.Abs(sum-value) <= tolerance*math.Abs(value)
 }
+
+// padding is the run of rows with only empty fields that ends some rows, in a
+// file where these are taken for rows of nulls because icefs may have printed it.
+type padding struct{ rows, line int64 }
+
+// extend takes in a number of further rows, and their own padding.
+func (p *padding) extend(next padding, rows int64) {
+	if next.rows < rows || p.rows == 0 {
+		*p = next
+	} else {
+		p.rows += next.rows
+	}
+}
+
+// check refuses a file that ends in several such rows, as a spreadsheet does
+// where cells were once used.
+func (p *padding) check(rows int64) error {
+	if p.rows < 2 || p.rows == rows {
+		return nil
+	}
+	return refuse(p.line, "ambiguous rows: the last %d have only empty fields, and may be a spreadsheet's padding or rows of nulls; %s",
+		p.rows, settle(settingBlankRows, "skip or keep"))
+}
