@@ -140,7 +140,7 @@ func TestAFileHeldOpenOutlivesItsCredentials(t *testing.T) {
 			var served atomic.Int64
 			s3.SetFault(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 				rest.GuardStorage(w, r, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-					if n := served.Add(1); n%8 == 0 {
+					if n := served.Add(1); n%8 == 0 && n/8 <= expiries {
 						rest.Expire()
 					}
 					next.ServeHTTP(w, r)

@@ -195,8 +195,12 @@ func parseObject(location string) object {
 	return object{location: location, bucket: bucket, key: key}
 }
 
-// maxMended is how often one request is sent again for another region or with new keys.
-const maxMended = 3
+// How often one request is sent again for another region or with new keys. A
+// refusal that blames the keys earns more tries than one that only might.
+const (
+	maxMended         = 8
+	maxMendedOnAGuess = 2
+)
 
 // request sends one request, passing option to the client.
 type request func(client *s3.Client, option func(*s3.Options)) error
@@ -238,7 +242,8 @@ func (s *Store) retry(ctx context.Context, o object, send request) error {
 			return &remote.Transient{Err: refusal, Mended: true}
 		}
 		// Keys can expire early, or on the way. The reply to a HEAD has no body to say so.
-		expired := errors.Is(err, storage.ErrUnauthenticated) || errors.Is(err, fs.ErrPermission) || refusal.Code == "BadRequest"
+		expired := errors.Is(err, storage.ErrUnauthenticated) ||
+			mended < maxMendedOnAGuess && (errors.Is(err, fs.ErrPermission) || refusal.Code == "BadRequest")
 		if expired && conn.renew(s.vendor, vended, keys) {
 			mended++
 			return &remote.Transient{Err: refusal, Mended: true}
