@@ -177,7 +177,7 @@ def test_trino_reads_filters_and_deletes(place, trino, spec):
 ])
 def test_paths_are_those_of_pyicebergs_object_store_provider(icefs, properties):
     if "write.data.path" in properties:
-        properties = {"write.data.path": str(icefs.home / "table/elsewhere")}
+        properties = {"write.data.path": f"file://{icefs.home}/table/elsewhere"}
     place = Place(icefs)
     place.create(write_schema(icefs.home, {"id": "long", "name": "string", "ts": "timestamp"}), "--partition-by", "name,day(ts)", properties=properties)
     (icefs.home / "rows.csv").write_text("id,name,ts\n1,a b/c,2024-04-10T07:00:00\n2,,\n3,日本,1969-12-31T23:59:59\n")
