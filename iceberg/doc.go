@@ -39,6 +39,10 @@ const (
 	MaxSchemaDepth = 100
 	// MaxFixedLength bounds the length of a fixed type.
 	MaxFixedLength = 16 << 20
+	// MaxItems bounds the entries of a manifest, the lines and partition summaries
+	// of a manifest list, and any one array or map, in JSON or Avro. Compression
+	// would otherwise let a small file fill the memory.
+	MaxItems = 1 << 22
 )
 
 // Field ids that the specification reserves.

@@ -67,7 +67,9 @@ func split(raw []byte, open byte) ([][]byte, error) {
 		case '}', ']':
 			depth--
 		case ',', ':':
-			if depth == 0 {
+			if len(parts) > MaxItems {
+				return nil, errTooMany
+			} else if depth == 0 {
 				parts, start = append(parts, bytes.TrimSpace(raw[start:i])), i+1
 			}
 		}
@@ -139,7 +141,10 @@ func (o *object) need(key string, into any) {
 	}
 }
 
-var errMissing = errors.New("missing")
+var (
+	errMissing = errors.New("missing")
+	errTooMany = fmt.Errorf("more items than the limit of %d", MaxItems)
+)
 
 func optional[T any](o *object, key string) *T {
 	if v := new(T); o.get(key, v) {

@@ -258,7 +258,10 @@ func encoding(k avrofile.Kind) avrofile.Kind {
 
 // eachItem calls read for every item of an array.
 func eachItem(d *avrofile.Decoder, read func()) {
-	for n := d.Block(); n > 0; n = d.Block() {
+	for n, total := d.Block(), 0; n > 0; n = d.Block() {
+		if total += n; total > MaxItems {
+			d.Fail(errTooMany)
+		}
 		for ; n > 0 && d.Err() == nil; n-- {
 			read()
 		}

@@ -23,15 +23,22 @@ func ReadManifestList(data []byte) ([]ManifestFile, error) {
 		return nil, err
 	}
 	var list []ManifestFile
-	for {
+	for items := int64(0); ; {
 		count, d, err := file.Next()
 		if errors.Is(err, io.EOF) {
 			return list, nil
 		} else if err != nil {
 			return nil, err
 		}
+		if items += count; items > MaxItems {
+			return nil, errTooMany
+		}
 		for range count {
-			if list = append(list, r.read(d)); d.Err() != nil {
+			list = append(list, r.read(d))
+			if items += int64(len(list[len(list)-1].Partitions)); items > MaxItems {
+				d.Fail(errTooMany)
+			}
+			if d.Err() != nil {
 				return nil, fmt.Errorf("line %d: %w", len(list), d.Err())
 			}
 		}

@@ -161,6 +161,9 @@ func (r *entryReader) each(yield func(*ManifestEntry) error) error {
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
+		if count > int64(MaxItems-r.count) {
+			return errTooMany
+		}
 		if err == nil && count == 1 && r.options.PartitionsOnly {
 			err = r.readLoneEntry(yield)
 		} else if err == nil {

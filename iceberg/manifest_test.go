@@ -13,6 +13,8 @@ import (
 
 	"github.com/hamba/avro/v2"
 	"github.com/hamba/avro/v2/ocf"
+
+	"github.com/icefs/icefs/internal/avrofile"
 )
 
 type record = map[string]any
@@ -200,6 +202,21 @@ func TestAListWithOldNamesAndNoCounts(t *testing.T) {
 	equal(t, "list", list, []ManifestFile{{Path: "m", SpecID: 1, Length: 3, AddedFiles: 2, ExistingFiles: -1, DeletedFiles: -1, AddedRows: -1, ExistingRows: -1, DeletedRows: -1}})
 	if _, _, err := WriteManifestList(newTable(2, ""), &Snapshot{}, list); err == nil {
 		t.Error("version 2 was written without counts")
+	}
+}
+
+func TestASmallListCannotClaimTheMemory(t *testing.T) {
+	const schema = `{"type":"record","name":"m","fields":[{"name":"manifest_path","type":"string"},{"name":"partition_spec_id","type":"int"},
+		{"name":"partitions","type":{"type":"array","items":{"type":"record","name":"s","fields":[{"name":"contains_null","type":"boolean"}]}}}]}`
+	bomb := must(avrofile.Encode(schema, nil, 1, func(w *avro.Writer, _ int) error {
+		w.WriteString("m")
+		w.WriteInt(0)
+		w.WriteBytes(make([]byte, MaxItems+1))
+		w.WriteInt(0)
+		return nil
+	}))
+	if _, err := ReadManifestList(bomb); !errors.Is(err, errTooMany) {
+		t.Errorf("%d bytes gave %v", len(bomb), err)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/icefs/icefs/iceberg"
 	"github.com/icefs/icefs/internal/plan"
+	"github.com/icefs/icefs/internal/scan"
 	"github.com/icefs/icefs/internal/tabletest"
 	"github.com/icefs/icefs/internal/write"
 )
@@ -189,6 +190,22 @@ func TestSortingLetsFilesBePruned(t *testing.T) {
 				t.Errorf("%+v: %s reads %d of %d files", c.options, test, read, files)
 			}
 		}
+	}
+}
+
+func TestASortedPartitionOfOneFileHasRowGroupsToSkip(t *testing.T) {
+	f := adopt(t, tabletest.New(t, tabletest.Options{Columns: "x long"}))
+	rows := make([]tuple, 10_000)
+	for i := range rows {
+		rows[i] = tuple{int64(i * 7919 % len(rows))}
+	}
+	f.Append(rows...)
+	must(f.maintained().Compact(f.ctx, CompactOptions{Sort: "x"}))
+	schema := f.Metadata().Schema()
+	reader, tasks := f.tasks(f.Metadata().Head(""))
+	got := must(reader.Explain(f.ctx, tasks[0].File, scan.Request{Schema: schema, Filter: must(parseFilter([]string{"x.eq.5"}, schema))}))
+	if len(tasks) != 1 || got.RowGroups != 5 || got.ByStatistics != 4 {
+		t.Errorf("%d files, and %+v", len(tasks), got)
 	}
 }
 

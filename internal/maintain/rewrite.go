@@ -5,8 +5,10 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"runtime"
 	"slices"
+	"strconv"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -216,9 +218,32 @@ func (r *rewriter) writeGroups(ctx context.Context, h *head) error {
 		}
 		g.sequence, g.specID = h.snapshot.SequenceNumber, m.DefaultSpecID
 		g.state = g.currentState(h)
-		g.output, err = write.DataFiles(ctx, env, h.table, schema, r.rows(ctx, h, g, schema), options)
+		table := h.table
+		if options.Order != nil || options.SortKey != nil {
+			table = withFineRowGroups(table, g)
+		}
+		g.output, err = write.DataFiles(ctx, env, table, schema, r.rows(ctx, h, g, schema), options)
 		return err
 	})
+}
+
+// withFineRowGroups returns the table as it is to be written by a sort that was
+// asked for. A partition that fits one row group of the usual size would gain
+// nothing from it, since a row group is the least that a reader can skip.
+func withFineRowGroups(table *catalog.Table, g *group) *catalog.Table {
+	const limit, wanted, fewestRows, mostRows = "write.parquet.row-group-limit", 16, 2 << 10, 128 << 10
+	copied, m := *table, *table.Metadata
+	if m.Properties[limit] != "" || m.Properties["write.parquet.row-group-size-bytes"] != "" {
+		return table
+	}
+	var rows int64
+	for _, task := range g.tasks {
+		rows += task.File.Records
+	}
+	m.Properties = maps.Clone(m.Properties)
+	m.Properties[limit] = strconv.FormatInt(min(max(rows/wanted+1, fewestRows), mostRows), 10)
+	copied.Metadata = &m
+	return &copied
 }
 
 func (r *rewriter) rows(ctx context.Context, h *head, g *group, schema *iceberg.Schema) columnar.Batches {
