@@ -11,16 +11,45 @@ import (
 	"syscall"
 )
 
-// Now returns the present in the unit of Task.Started, or 0 if that is unknown.
-func Now() uint64 {
-	data, err := os.ReadFile("/proc/uptime")
-	if err != nil {
-		return 0
-	}
+// Moment tells the processes that started after it from those before. Its zero value is before all.
+type Moment struct {
+	// ticks is in the unit of Task.Started.
+	ticks uint64
+	// lastPID is the latest id given out, or 0 if that is unknown.
+	lastPID int
+}
+
+// Now returns the present moment.
+func Now() Moment {
 	// Uptime has two decimals, and Linux shows programs a hundred ticks a second.
-	seconds, _, _ := bytes.Cut(data, []byte(" "))
+	uptime, _ := os.ReadFile("/proc/uptime")
+	seconds, _, _ := bytes.Cut(uptime, []byte(" "))
 	ticks, _ := strconv.ParseUint(string(bytes.Replace(seconds, []byte("."), nil, 1)), 10, 64)
-	return ticks
+	last, _ := os.ReadFile("/proc/sys/kernel/ns_last_pid")
+	lastPID, _ := strconv.Atoi(string(bytes.TrimSpace(last)))
+	return Moment{ticks, lastPID}
+}
+
+// successors lists at least the processes that started since the moment.
+func (m Moment) successors() (pids []int, err error) {
+	// Ids are given out in order, and cannot go all the way round in so short a time. This spares a
+	// small file the look at every process.
+	const shortTicks, fewIDs = 20, 64
+	if now := Now(); m.ticks > 0 && m.lastPID > 0 && now.ticks-m.ticks <= shortTicks && now.lastPID >= m.lastPID && now.lastPID-m.lastPID <= fewIDs {
+		for pid := m.lastPID + 1; pid <= now.lastPID; pid++ {
+			pids = append(pids, pid)
+		}
+		return pids, nil
+	}
+	names, err := list("/proc")
+	for _, name := range names {
+		if pid, err := strconv.Atoi(name); err == nil {
+			if task, err := Stat(pid); err == nil && task.Started+1 >= m.ticks {
+				pids = append(pids, pid)
+			}
+		}
+	}
+	return pids, err
 }
 
 // Writer returns a process that has the inode open for writing, or 0. It looks first at the given
@@ -29,7 +58,10 @@ func Now() uint64 {
 //
 // One call can miss a descriptor that moves, by fork or dup, while it looks. Some kernels block it
 // while a process is inside execve.
-func Writer(inode uint64, users []int, since uint64) (int, error) {
+func Writer(inode uint64, users []int, since Moment) (int, error) {
+	if self, _ := os.Readlink("/proc/self"); self != strconv.Itoa(os.Getpid()) {
+		return 0, errors.New("/proc does not describe this PID namespace")
+	}
 	for _, pid := range users {
 		if pid <= 0 {
 			return 0, errors.New("the writer is in another PID namespace")
@@ -42,18 +74,11 @@ func Writer(inode uint64, users []int, since uint64) (int, error) {
 			return 0, err
 		}
 	}
-	names, err := list("/proc")
+	heirs, err := since.successors()
 	if err != nil {
 		return 0, err
 	}
-	for _, name := range slices.Backward(names) {
-		pid, err := strconv.Atoi(name)
-		if err != nil || slices.Contains(users, pid) {
-			continue
-		}
-		if task, err := Stat(pid); err != nil || task.Started+1 < since {
-			continue
-		}
+	for _, pid := range heirs {
 		// What cannot be inspected is another user's, and could not have opened the file.
 		if held, _ := holds(pid, inode); held {
 			return pid, nil

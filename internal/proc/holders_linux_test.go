@@ -26,8 +26,10 @@ func TestAChildHoldsAFileUntilItIsKilled(t *testing.T) {
 	defer func() { _ = child.Process.Kill(); _ = child.Wait() }()
 	wantWriter := func(when string, users []int, want int) {
 		t.Helper()
-		if got, err := Writer(stat.Ino, users, since); got != want || err != nil {
-			t.Fatalf("%s: the writer is %d, %v; want %d", when, got, err, want)
+		for _, since := range []Moment{since, {ticks: since.ticks}} {
+			if got, err := Writer(stat.Ino, users, since); got != want || err != nil {
+				t.Fatalf("%s, since %+v: the writer is %d, %v; want %d", when, since, got, err, want)
+			}
 		}
 	}
 	pid := child.Process.Pid

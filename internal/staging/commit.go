@@ -7,18 +7,26 @@ import (
 	"maps"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/google/uuid"
 
 	"github.com/icefs/icefs/iceberg"
 	"github.com/icefs/icefs/internal/catalog"
+	"github.com/icefs/icefs/internal/columnar"
 	"github.com/icefs/icefs/internal/guard"
 	"github.com/icefs/icefs/internal/ingest"
 	"github.com/icefs/icefs/internal/write"
 )
 
-// schemaRetries is how often files are read again because the schema changed under them.
-const schemaRetries = 3
+const (
+	// schemaRetries is how often files are read again because the schema changed under them.
+	schemaRetries = 3
+	// filesKeptOpen bounds a batch's memory and descriptors. An open file holds a buffer, and
+	// remembers what an earlier reading learnt.
+	filesKeptOpen = 16
+)
 
 // Request is files that become one snapshot, with no mount.
 type Request struct {
@@ -95,30 +103,74 @@ func applyOnce(ctx context.Context, env write.Env, handle *catalog.Handle, table
 	if err != nil {
 		return Report{}, err
 	}
-	var files []*ingest.File
-	for _, source := range sources {
+	report.Readings = make([]string, len(sources))
+	for i, source := range sources {
 		target, err := targetFor(table.Metadata, source)
 		if err != nil {
-			return Report{}, fmt.Errorf("%s: %w", source.Name, err)
+			return report, fmt.Errorf("%s: %w", source.Name, err)
 		}
-		file, err := ingest.Open(ctx, source.Path, source.Name, target, options)
+		r := &reading{source: source, target: target, options: options}
+		file, err := r.open(ctx)
 		if err != nil {
-			return Report{}, err
+			return report, err
 		}
-		defer func() { _ = file.Close() }() // It was only read.
-		files = append(files, file)
 		// With no header, not even replace-table/ can have been meant.
 		if !file.Empty() {
-			request.Inputs = append(request.Inputs, write.Input{Name: source.Name, Mode: source.Mode, Schema: file.Schema(), Rows: file.Batches})
+			request.Inputs = append(request.Inputs, write.Input{Name: source.Name, Mode: source.Mode, Schema: file.Schema(), Rows: r.rows})
 		}
+		if i < filesKeptOpen {
+			r.kept = file
+		} else {
+			r.close(file)
+		}
+		defer func() { report.Readings[i] = r.end() }()
 	}
 	if len(request.Inputs) > 0 {
 		report.Result, err = write.Commit(ctx, env, handle, request)
 	}
-	for _, file := range files {
-		report.Readings = append(report.Readings, file.Describe())
-	}
 	return report, err
+}
+
+// reading is a source's rows, which may be asked for more than once.
+type reading struct {
+	source  Source
+	target  ingest.Target
+	options ingest.Options
+	// kept is nil if the file is opened anew each time.
+	kept        *ingest.File
+	description atomic.Value
+}
+
+func (r *reading) open(ctx context.Context) (*ingest.File, error) {
+	return ingest.Open(ctx, r.source.Path, r.source.Name, r.target, r.options)
+}
+
+func (r *reading) close(file *ingest.File) {
+	r.description.Store(file.Describe())
+	_ = file.Close() // It was only read.
+}
+
+func (r *reading) rows(ctx context.Context) columnar.Batches {
+	if r.kept != nil {
+		return r.kept.Batches(ctx)
+	}
+	return func(yield func(arrow.RecordBatch, error) bool) {
+		file, err := r.open(ctx)
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		defer r.close(file)
+		file.Batches(ctx)(yield)
+	}
+}
+
+// end returns how the file was understood.
+func (r *reading) end() string {
+	if r.kept != nil {
+		r.close(r.kept)
+	}
+	return r.description.Load().(string)
 }
 
 // targetFor says which columns a file needs for its mode.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/icefs/icefs/internal/durable"
 	"github.com/icefs/icefs/internal/guard"
+	"github.com/icefs/icefs/internal/proc"
 )
 
 // draft is a file from its first open until it is committed, rejected, discarded or left waiting.
@@ -57,7 +58,7 @@ func (a *Area) newDraft(j *job, attr Attr) *draft {
 func (d *draft) use(w *writer, pid int) {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
-	if d.since == 0 {
+	if d.since == (proc.Moment{}) {
 		d.since = w.opened
 	}
 	d.mappable = d.mappable || w.reads

@@ -25,7 +25,7 @@ const (
 type usage struct {
 	// users is the processes that opened or wrote the file, and since is when the first did.
 	users []int
-	since uint64
+	since proc.Moment
 	// mappable means that it was opened to read and write, as a writable mapping needs.
 	mappable bool
 }
@@ -106,7 +106,11 @@ func inspectWithin(patience time.Duration, by Caller, known usage) inspection {
 	answers := make(chan inspection, 2)
 	go func() {
 		defer close(answers)
-		closer, _ := proc.Stat(by.Thread)
+		closer, err := proc.Stat(by.Thread)
+		if err != nil {
+			// It certainly exists, so /proc hides processes from us, and other holders would be missed.
+			return
+		}
 		found := inspection{exiting: closer.Exiting, killed: closer.Killed && slices.Contains(known.users, by.Process)}
 		answers <- found
 		found.holding = findHolders(by, known)
@@ -136,9 +140,6 @@ func wasKilled(pid int) bool {
 }
 
 func findHolders(by Caller, known usage) holding {
-	if by.Thread == 0 {
-		return holdersUnknown
-	}
 	// One look can miss a descriptor that moves while it looks.
 	for range 2 {
 		holder, err := proc.Writer(by.Inode, known.users, known.since)

@@ -50,7 +50,7 @@ type writer struct {
 	area    *Area
 	name    string
 	opener  int
-	opened  uint64
+	opened  proc.Moment
 	appends bool
 	reads   bool
 

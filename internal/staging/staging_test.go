@@ -309,6 +309,22 @@ func TestAWriterThatCannotBeSeenCommitsAtRelease(t *testing.T) {
 	f.want(2, "committed")
 }
 
+func TestABatchOfMoreFilesThanAreKeptOpen(t *testing.T) {
+	f := newFixture(t)
+	const files = filesKeptOpen + 3
+	f.must(f.area.Mkdir("batch/b"))
+	for i := range files {
+		f.must(f.put(fmt.Sprintf("batch/b/%02d.csv", i), twoRows))
+	}
+	for last, want := range []syscall.Errno{syscall.EBADMSG, 0} {
+		f.must(f.put("batch/b/last.csv", []string{"id\nx\n", "id\n3\n"}[last]))
+		if _, err := f.area.Rename(t.Context(), "batch/b", "commit/b"); want != 0 || err != nil {
+			f.wantErrno(err, want)
+		}
+	}
+	f.want(2*files+1, "rejected committed")
+}
+
 func TestReceiptsLastThirtyDays(t *testing.T) {
 	f := newFixture(t)
 	f.must(f.put("x.csv", twoRows))
