@@ -2,8 +2,10 @@
 package remotetest
 
 import (
+	"context"
 	"io"
 	"maps"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strconv"
@@ -28,9 +30,14 @@ type Server struct {
 // Serve starts a server with no fault.
 func Serve(t testing.TB, handler http.Handler) *Server {
 	s := &Server{handler: handler}
-	server := httptest.NewServer(http.HandlerFunc(s.serve))
+	server := httptest.NewUnstartedServer(http.HandlerFunc(s.serve))
+	// A stalled handler ends with the test, even if it never sees its client leave.
+	ctx, cancel := context.WithCancel(context.Background())
+	server.Config.BaseContext = func(net.Listener) context.Context { return ctx }
+	server.Start()
 	s.URL = server.URL
 	t.Cleanup(func() {
+		cancel()
 		server.CloseClientConnections()
 		server.Close()
 	})
@@ -95,7 +102,7 @@ func Half(rest Fault) Fault {
 	return func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		whole := httptest.NewRecorder()
 		next.ServeHTTP(whole, r)
-		if body := whole.Body.Bytes(); len(body) > 0 {
+		if body := whole.Body.Bytes(); len(body) > 0 && whole.Code != http.StatusNotModified {
 			maps.Copy(w.Header(), whole.Header())
 			w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 			w.WriteHeader(whole.Code)
