@@ -112,15 +112,28 @@ func TestFileCutAnywhereIsAnError(t *testing.T) {
 	}
 }
 
+func survive(t *testing.T, data []byte, as iceberg.Type) {
+	rows, err := read(data, as, 3, all)
+	if panicked := new(guard.PanicError); errors.As(err, &panicked) || err == nil && len(rows) != 3 {
+		t.Fatalf("got %d rows, %v", len(rows), err)
+	}
+}
+
+func TestChangedBytesNeverPanicOrLoseARow(t *testing.T) {
+	for _, c := range samples() {
+		data := write(t, c.avro, c.value, c.value, c.value)
+		for at := range data {
+			damaged := bytes.Clone(data)
+			damaged[at] ^= 1 << (at % 8)
+			survive(t, damaged, c.as)
+		}
+	}
+}
+
 func FuzzRead(f *testing.F) {
 	cases := samples()
 	for i, c := range cases {
 		f.Add(write(f, c.avro, c.value, c.value, c.value), uint8(i))
 	}
-	f.Fuzz(func(t *testing.T, data []byte, as uint8) {
-		rows, err := read(data, cases[int(as)%len(cases)].as, 3, all)
-		if panicked := new(guard.PanicError); errors.As(err, &panicked) || err == nil && len(rows) != 3 {
-			t.Fatalf("got %d rows, %v", len(rows), err)
-		}
-	})
+	f.Fuzz(func(t *testing.T, data []byte, as uint8) { survive(t, data, cases[int(as)%len(cases)].as) })
 }
