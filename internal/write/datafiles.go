@@ -144,6 +144,7 @@ func (d *distributor) newFile(s share) *rollingFile {
 
 func (d *distributor) writeShare(file *rollingFile, batch arrow.RecordBatch, s share) error {
 	d.written += int64(s.hi - s.lo)
+	file.lastRow = d.written
 	d.env.Progress("writing rows", d.written, 0)
 	return file.write(batch, s.lo, s.hi)
 }
@@ -183,20 +184,24 @@ func keepRows(batch arrow.RecordBatch, rows []int32) arrow.RecordBatch {
 }
 
 // relieve ends the largest open row groups while together they hold too much.
+// A large one whose partition the input has left behind ends in any case.
 func (d *distributor) relieve() error {
+	const idleRows = 64 << 10
 	var total int64
 	for _, file := range d.opened {
 		total += file.memory()
 	}
-	if total <= d.env.rowGroupMemory() {
+	budget := d.env.rowGroupMemory()
+	if total <= budget/4 {
 		return nil
 	}
 	largestFirst := func(a, b *rollingFile) int { return cmp.Compare(b.memory(), a.memory()) }
 	for _, file := range slices.SortedFunc(slices.Values(d.opened), largestFirst) {
-		if total <= d.env.rowGroupMemory() {
-			break
+		held := file.memory()
+		if left := d.written-file.lastRow > idleRows && held > budget/16; total <= budget && !left {
+			continue
 		}
-		total -= file.memory()
+		total -= held
 		if err := file.open.encoder.Flush(); err != nil {
 			return err
 		}

@@ -156,6 +156,8 @@ type rollingFile struct {
 	set  *fileSet
 	like iceberg.DataFile
 	open *parquetFile
+	// lastRow is where in the whole input the partition's latest row came.
+	lastRow int64
 }
 
 func (r *rollingFile) write(batch arrow.RecordBatch, lo, hi int) (err error) {
