@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/parquet-go/parquet-go/format"
@@ -62,6 +63,9 @@ func (f *filter) lookUp(dst, data []byte, keep []Span) ([]byte, error) {
 	var decoder page.Hybrid
 	decoder.Reset(data[1:], int(data[0]))
 	width := f.width()
+	if size := total(keep) * width; size > page.MaxSize {
+		return nil, fmt.Errorf("%d bytes is over the limit of %d for a page", size, page.MaxSize)
+	}
 	for first, last := 0, end(keep); first < last; first += len(f.batch) {
 		indices := f.batch[:min(len(f.batch), last-first)]
 		if err := decoder.Read(indices); err != nil {
