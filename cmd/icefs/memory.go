@@ -25,7 +25,7 @@ func (g *globals) limitMemory() error {
 		return usagef("--memory must be at least %s", byteSize(leastMemory))
 	}
 	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(int64(g.memory) / 4 * 3)
+		debug.SetMemoryLimit(int64(g.memory) / 8 * 5)
 	}
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)

@@ -18,6 +18,9 @@ const (
 	MaxValues = 1 << 28
 )
 
+// PlainDictionary is the name that Parquet 1.0 gave to dictionary encoding.
+const PlainDictionary = format.PlainDictionary //nolint:staticcheck // deprecated for writers, and common in files
+
 // ErrShort means that the input ends inside a page or its header.
 var ErrShort = errors.New("truncated page")
 

@@ -195,7 +195,7 @@ func (c *Chunk) Values(ctx context.Context) (int64, error) {
 // encodings cannot: dropping a value may make them grow without a useful bound.
 func Supports(encoding format.Encoding) bool {
 	switch encoding {
-	case format.Plain, format.PlainDictionary, format.RLEDictionary, format.RLE, format.BitPacked, format.ByteStreamSplit:
+	case format.Plain, page.PlainDictionary, format.RLEDictionary, format.RLE, format.BitPacked, format.ByteStreamSplit:
 		return true
 	}
 	return false

@@ -21,7 +21,7 @@ func PlainBound(rows, width, pages int64) int64 {
 }
 
 func indexed(encoding format.Encoding) bool {
-	return encoding == format.PlainDictionary || encoding == format.RLEDictionary
+	return encoding == page.PlainDictionary || encoding == format.RLEDictionary
 }
 
 // keepDictionary holds a dictionary page's values for lookUp.

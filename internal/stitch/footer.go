@@ -14,6 +14,7 @@ import (
 	"github.com/icefs/icefs/cache"
 	"github.com/icefs/icefs/internal/compact"
 	"github.com/icefs/icefs/internal/extent"
+	"github.com/icefs/icefs/internal/page"
 )
 
 // Java's reader distrusts the statistics of a writer whose name it cannot parse.
@@ -198,7 +199,7 @@ func (c placed) describeSlot(ctx context.Context, live int64) (stored, error) {
 		return stored{}, err
 	}
 	d := stored{codec: format.Zstd, encodings: []format.Encoding{format.Plain, format.RLE}}
-	for _, encoding := range []format.Encoding{format.PlainDictionary, format.RLEDictionary} {
+	for _, encoding := range []format.Encoding{page.PlainDictionary, format.RLEDictionary} {
 		if c.origin == fromSource && !s.plain && slices.Contains(c.stored.encodings, encoding) {
 			d.encodings = append(d.encodings, encoding)
 		}
