@@ -38,11 +38,15 @@ type fixture struct {
 	t     *testing.T
 	ctx   context.Context
 	store *storagetest.Recorder
+	// writer is the environment of commit, whose cache lasts as a mount's does.
+	writer write.Env
 }
 
 func adopt(t *testing.T, table *tabletest.Table) *fixture {
 	table.Update(iceberg.SetProperties{Updates: map[string]string{"commit.retry.min-wait-ms": "1", "commit.status-check.num-retries": "0"}})
-	return &fixture{table, t, t.Context(), storagetest.Wrap(storage.Local())}
+	f := &fixture{Table: table, t: t, ctx: t.Context(), store: storagetest.Wrap(storage.Local())}
+	f.writer = f.env()
+	return f
 }
 
 // people has the columns id, email and region, and id for its key.
@@ -70,7 +74,7 @@ func (f *fixture) maintained() Table {
 func (f *fixture) commit(mode write.Mode, schema *iceberg.Schema, rows ...tuple) {
 	batch := must(columnar.FromValues(schema, rows))
 	input := write.Input{Name: "rows", Mode: mode, Schema: schema, Rows: func(context.Context) columnar.Batches { return columnar.Of(batch) }}
-	must(write.Commit(f.ctx, f.env(), f.Handle, write.Request{Inputs: []write.Input{input}}))
+	must(write.Commit(f.ctx, f.writer, f.Handle, write.Request{Inputs: []write.Input{input}}))
 }
 
 func (f *fixture) tasks(s *iceberg.Snapshot) (*scan.Reader, []plan.Task) {
