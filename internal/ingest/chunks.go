@@ -95,7 +95,9 @@ func (c *chunker) next() (chunk, error) {
 			// MS-DOS ended text with Ctrl-Z, and `copy a+b` still does.
 			return chunk{text: bytes.TrimSuffix(text, []byte("\x1a")), last: true}, nil
 		}
-		if end := c.end(text, c.size); end >= 0 {
+		// The last row belongs in the last chunk, even with a few blank lines after it.
+		const blankTail = 64 << 10
+		if end := c.end(text, c.size); end >= 0 && (end == len(text) || want > c.size+blankTail || len(bytes.TrimLeft(text[end:], "\r\n\t ,;|\x1a")) > 0) {
 			c.ahead = slices.Concat(text[end:], c.ahead)
 			return chunk{text: text[:end]}, nil
 		}

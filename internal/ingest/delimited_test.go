@@ -80,10 +80,9 @@ func TestTotals(t *testing.T) {
 		{name: "refused", schema: schema, content: "name;amount\na;1\nTotal;9\n", refusal: "3//Total: total-row"},
 		{name: "skipped", schema: schema, content: "name;amount\na;1\nTotal;9\n", settings: "total-row=skip", want: rows("a|1")},
 		{name: "kept", schema: schema, content: "name;amount\na;1\nTotal;9\n", settings: "total-row=keep", want: rows("a|1", "Total|9")},
-		{name: "a name", schema: schema, content: "name,amount\na,1\nb,2\nTotal,9\n", want: rows("a|1", "b|2", "Total|9")},
+		{name: "before blank lines", schema: schema, content: "name,amount\na,1\nTotal,1\n\n\n", refusal: "3//Total: total-row"},
+		{name: "a name in another row", schema: schema, content: "name,amount\nTotal,9\na,1\n", want: rows("Total|9", "a|1")},
 	})
-	got, err := readRows(t, save(t, "in.csv", "name,amount\na,1\nb,2\nTotal,3\n"), Target{Schema: schemaOf(t, schema)}, Options{})
-	checkRefusal(t, got, err, "in.csv", "4//Total: total-row")
 }
 
 func TestBadLayoutsAreRefused(t *testing.T) {

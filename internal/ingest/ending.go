@@ -2,7 +2,6 @@ package ingest
 
 import (
 	"errors"
-	"math"
 	"regexp"
 
 	"github.com/icefs/icefs/internal/ingest/literal"
@@ -12,15 +11,14 @@ var totalLabel = regexp.MustCompile(`^(?i:(grand )?totals?|sum|summe|gesamt|tota
 
 // checkTotals deals with the line of totals that ends many spreadsheets, which
 // would otherwise count every amount twice. It is a last row with a label like
-// "Total" and nothing else but numbers. If icefs may have printed the file, the
-// numbers must add up as well.
+// "Total" and nothing else but numbers.
 func (d *delimited) checkTotals(b *block) error {
 	last := len(b.lines) - 1
 	if last < 0 || d.options.keepTotals != nil && *d.options.keepTotals {
 		return nil
 	}
 	var label []byte
-	amounts, sums := 0, 0
+	amounts := 0
 	for i, cells := range b.columns {
 		if len(cells) == 0 || cells[last].kind == cellNull || cells[last].empty() {
 			continue
@@ -29,7 +27,7 @@ func (d *delimited) checkTotals(b *block) error {
 		case label == nil && totalLabel.Match(text):
 			label = text
 		case d.columns[i].numeric():
-			amounts, sums = amounts+1, sums+count(addsUp(b.text, cells))
+			amounts++
 		default:
 			return nil
 		}
@@ -41,22 +39,11 @@ func (d *delimited) checkTotals(b *block) error {
 			b.columns[i] = cells[:min(len(cells), last)]
 		}
 		b.lines, b.skipped = b.lines[:last], b.skipped+1
-	case !d.own || sums > 0:
+	default:
 		return &Error{Line: int64(b.lines[last]), Value: string(label), Cause: errors.New(
 			"the last line looks like totals, not a row; " + settle(settingTotals, "skip or keep"))}
 	}
 	return nil
-}
-
-// addsUp reports whether the last of several cells is the sum of the others.
-func addsUp(text []byte, cells []cell) bool {
-	const tolerance = 1e-9
-	var sum, value float64
-	for _, c := range cells {
-		units, scale, _ := literal.Plain(text[c.start:c.end])
-		sum, value = sum+value, float64(units)/math.Pow10(scale)
-	}
-	return len(cells) > 2 && value != 0 && math.Abs(sum-value) <= tolerance*math.Abs(value)
 }
 
 // padding is the run of rows with only empty fields that ends some rows, in a
