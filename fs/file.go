@@ -2,6 +2,7 @@ package fs
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"sync/atomic"
@@ -100,7 +101,7 @@ func (f *file) readFull(ctx context.Context, buffer []byte, offset int64) (err e
 	}
 	n, err := content.ReadAt(ctx, buffer, offset)
 	switch {
-	case err != nil && err != io.EOF:
+	case err != nil && !errors.Is(err, io.EOF):
 		return err
 	case n < len(buffer):
 		return fmt.Errorf("content ends at byte %d of %d", offset+int64(n), f.size)

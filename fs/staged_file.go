@@ -2,6 +2,7 @@ package fs
 
 import (
 	"context"
+	"errors"
 	"io"
 	"path"
 	"syscall"
@@ -29,7 +30,7 @@ func (f *stagedFile) errno(ctx context.Context, op operation, err error) syscall
 // Read reads what was written and is not committed.
 func (f *stagedFile) Read(request context.Context, buffer []byte, offset int64) (fuse.ReadResult, syscall.Errno) {
 	n, err := f.file.ReadAt(buffer, offset)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, f.errno(request, opRead, err)
 	}
 	return fuse.ReadResultData(buffer[:n]), 0

@@ -92,7 +92,7 @@ const (
 	Deleted
 )
 
-// Inherit, as a sequence number of a new entry or manifest, stands for that of
+// Inherit is a sequence number of a new entry or manifest that stands for that of
 // the snapshot that will commit it.
 const Inherit = -1
 

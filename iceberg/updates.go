@@ -10,7 +10,7 @@ import (
 	"strings"
 )
 
-// LastAdded, as the id of a schema, spec or sort order, means the one that an
+// LastAdded is the id that stands for the schema, spec or sort order that an
 // earlier update of the same commit added.
 const LastAdded = -1
 

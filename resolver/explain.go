@@ -24,7 +24,7 @@ const (
 type report struct{ bytes.Buffer }
 
 func (r *report) line(label, format string, args ...any) {
-	fmt.Fprintf(r, "%-12s%s\n", label, fmt.Sprintf(format, args...))
+	fmt.Fprintf(&r.Buffer, "%-12s%s\n", label, fmt.Sprintf(format, args...))
 }
 
 // counted puts a number before a noun that takes an s.
@@ -104,7 +104,7 @@ func (r *report) scan(ctx context.Context, q query) error {
 	r.line("deletes", "%s", &deletes)
 	r.line("index", "%s", q.indexes.Explain(ctx, q.lookup(files)))
 	for i, task := range shown {
-		fmt.Fprintf(r, "\n%s\n", redact.URL(task.File.Location))
+		fmt.Fprintf(&r.Buffer, "\n%s\n", redact.URL(task.File.Location))
 		if failures[i] != nil {
 			r.line("  error", "%v", failures[i])
 		} else {
