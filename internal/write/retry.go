@@ -122,15 +122,21 @@ func (t *transaction) attempt(ctx context.Context, base *catalog.Table) (_ *cata
 		err = errors.New(err.Error())
 	}
 	now, landed, lookErr := t.look(ctx)
-	switch {
-	case landed || lookErr == nil && conflict && p.landed(now.Metadata) == Yes:
-		// A client that retried by itself meets its own commit as a conflict.
-		return now, false, nil
-	case lookErr != nil:
-		return nil, conflict && len(t.doubtful) == 0, errors.Join(err, lookErr)
+	// A client or proxy that retried by itself meets its own commit as a conflict,
+	// so only the table can show that the files are not in use.
+	if lookErr != nil && conflict && len(t.doubtful) == 0 {
+		if now, lookErr = t.checkStatus(ctx); lookErr != nil {
+			t.doubtful = append(t.doubtful, p)
+		}
+	}
+	if lookErr != nil {
+		return nil, false, errors.Join(err, lookErr)
 	}
 	// Some catalogs call a stale sequence number, taken on another branch, a bad request.
 	overtaken := now.Metadata.LastSequenceNumber > base.Metadata.LastSequenceNumber
+	if landed || (conflict || overtaken) && p.landed(now.Metadata) == Yes {
+		return now, false, nil
+	}
 	return nil, lost || conflict || overtaken, err
 }
 

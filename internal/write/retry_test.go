@@ -225,6 +225,40 @@ func TestTheFilesOfAnUnknownCommitAreKept(t *testing.T) {
 	}
 }
 
+// A proxy that repeats a request answers a commit that landed with the refusal of its copy.
+func TestACommitThatLandedAndWasRefusedKeepsItsFiles(t *testing.T) {
+	for name, c := range map[string]struct {
+		refusal       error
+		down, cancels bool
+		want          error
+	}{
+		"as a bad request":                   {refusal: errors.New("the snapshot exists")},
+		"and the caller gives up":            {refusal: catalog.ErrConflict, cancels: true},
+		"and the catalog then does not tell": {refusal: catalog.ErrConflict, down: true, want: catalog.ErrCommitUnknown},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, "", "commit.status-check.num-retries=0")
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			var faulty *faultyCatalog
+			faulty = f.script(func(_ int, send func() error) error {
+				must(0, send())
+				if faulty.down = c.down; c.cancels {
+					cancel()
+				}
+				return c.refusal
+			})
+			if _, err := Commit(ctx, f.env, f.handle, Request{Inputs: []Input{f.input(Append, "", r(1, "eu", 1))}}); !errors.Is(err, c.want) {
+				t.Errorf("got %v, want %v", err, c.want)
+			}
+			if deleted := f.store.Calls("", storagetest.Delete); len(deleted) > 0 {
+				t.Fatalf("deleted %v", deleted)
+			}
+			f.wantRows(r(1, "eu", 1))
+		})
+	}
+}
+
 func TestAFailedCommitLeavesNothing(t *testing.T) {
 	failing := func(op storagetest.Op, part string) func(*fixture, *Request) {
 		return func(f *fixture, _ *Request) {
