@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/icefs/icefs/internal/catalog"
 	"github.com/icefs/icefs/internal/maintain"
 )
 
@@ -73,16 +74,9 @@ func (m *maintenance) run(cmd *cobra.Command, source string, step maintenanceSte
 
 // ownFiles returns what icefs itself keeps, in case that lies in a table's folder.
 func (s *session) ownFiles() []string {
-	own := []string{s.cacheDir, s.stateDir, s.indexDir}
-	files := []string{s.logFile}
-	if database, ok := strings.CutPrefix(s.catalog, "sqlite:///"); ok {
-		database, _, _ = strings.Cut(database, "?")
-		files = append(files, database, database+"-journal", database+"-wal", database+"-shm")
-	}
-	for _, file := range files {
-		if path, err := filepath.Abs(file); err == nil && file != "" {
-			own = append(own, path)
-		}
+	own := append([]string{s.cacheDir, s.stateDir, s.indexDir}, catalog.Files(s.source.Catalog)...)
+	if path, err := filepath.Abs(s.logFile); err == nil && s.logFile != "" {
+		own = append(own, path)
 	}
 	return own
 }

@@ -77,6 +77,16 @@ type registered struct {
 	log        *slog.Logger
 }
 
+// Files returns the files on this machine that a catalog keeps its own records in.
+func Files(c Catalog) []string {
+	if r, ok := c.(*registered); ok {
+		if local, ok := r.Registry.(interface{ Files() []string }); ok {
+			return local.Files()
+		}
+	}
+	return nil
+}
+
 func (r *registered) Load(ctx context.Context, table Ident) (*Table, error) {
 	return r.Refresh(ctx, table, nil)
 }

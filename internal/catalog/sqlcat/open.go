@@ -34,6 +34,8 @@ type database struct {
 	// address names the database without any secret.
 	address string
 	host    string
+	// files are SQLite's.
+	files []string
 }
 
 // Open returns the catalog in the database at the property "uri". Only with
@@ -113,7 +115,7 @@ func connectSQLite(rest string, policy remote.Policy, create bool) (database, er
 	db.SetMaxOpenConns(maxConnections)
 	// A connection that was kept would go on reading a file that has been replaced.
 	db.SetMaxIdleConns(0)
-	return database{DB: db, address: "sqlite:///" + path, host: path}, nil
+	return database{DB: db, address: "sqlite:///" + path, host: path, files: []string{path, path + "-journal", path + "-wal", path + "-shm"}}, nil
 }
 
 func connectPostgres(uri string, policy remote.Policy) (database, error) {
