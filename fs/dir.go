@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	iofs "io/fs"
+	"os"
 	"path"
 	"sync/atomic"
 	"syscall"
@@ -39,6 +40,9 @@ func (d *dir) Lookup(request context.Context, name string, out *fuse.EntryOut) (
 	ctx, end := begin(request)
 	defer end()
 	s, childPath, pid := d.server, path.Join(d.path, name), d.server.processes.of(request)
+	if pid == os.Getpid() {
+		return nil, s.errno(ctx, opLookup, childPath, errOwnRequest)
+	}
 	defer s.pins.hold(pid, childPath).release()
 
 	source, err := d.find(ctx, name)
@@ -90,8 +94,7 @@ func (d *dir) adopt(ctx context.Context, name string, source resolver.Node, chil
 
 func (d *dir) lookupDir(ctx context.Context, name string, source resolver.Dir, out *fuse.EntryOut) *gofs.Inode {
 	child, ok := known[*dir](&d.Inode, name)
-	// The time tells apart the snapshots of a table that was made again with the same ids.
-	if info := source.Info(); ok && child.info.Immutable == info.Immutable && (!info.Immutable || child.info.ModTime.Equal(info.ModTime)) {
+	if ok && child.standsFor(source) {
 		child.setSource(source)
 	} else {
 		child = &dir{}
@@ -115,6 +118,9 @@ func (d *dir) OpendirHandle(request context.Context, _ uint32) (gofs.FileHandle,
 	ctx, end := begin(request)
 	defer end()
 	pid := d.server.processes.of(request)
+	if pid == os.Getpid() {
+		return nil, 0, d.server.errno(ctx, opList, d.path, errOwnRequest)
+	}
 	defer d.server.pins.hold(pid, d.path).release()
 
 	source, err := d.resolve(ctx)

@@ -3,6 +3,7 @@ package fs
 import (
 	"context"
 	"errors"
+	"fmt"
 	iofs "io/fs"
 	"syscall"
 
@@ -27,6 +28,9 @@ const (
 	opRemove   operation = "remove"
 	opRename   operation = "rename"
 )
+
+// errOwnRequest answers this process, whose request could be the very work that it would wait for.
+var errOwnRequest = fmt.Errorf("the mount hides a folder that it needs, so mount it elsewhere: %w", iofs.ErrPermission)
 
 // errno answers for an error of the read-only tree.
 func (s *Server) errno(ctx context.Context, op operation, path string, err error) syscall.Errno {

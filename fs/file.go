@@ -31,7 +31,7 @@ type file struct {
 func (d *dir) lookupFile(ctx context.Context, name string, source resolver.File, out *fuse.EntryOut) (_ *gofs.Inode, err error) {
 	defer guard.Recover(&err)
 	f, ok := known[*file](&d.Inode, name)
-	if !ok || !f.info.Immutable || !source.Info().Immutable || f.failed.Load() {
+	if !ok || !f.info.Immutable || !f.standsFor(source) || f.failed.Load() {
 		content, err := source.Open(ctx)
 		if err != nil {
 			return nil, err

@@ -7,6 +7,7 @@ import (
 	"io"
 	iofs "io/fs"
 	"log/slog"
+	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -20,14 +21,17 @@ import (
 
 // oneFile is a directory whose every name is the same immutable file, and that file and its content.
 type oneFile struct {
-	kind  resolver.Kind
-	size  *int64
-	opens *int
-	read  func(p []byte) (int, error)
+	kind   resolver.Kind
+	size   *int64
+	opens  *int
+	read   func(p []byte) (int, error)
+	origin string
 }
 
-func (f oneFile) Info() resolver.Info { return resolver.Info{Kind: f.kind, Immutable: true} }
-func (f oneFile) Size() int64         { return *f.size }
+func (f oneFile) Info() resolver.Info {
+	return resolver.Info{Kind: f.kind, Immutable: true, Origin: f.origin}
+}
+func (f oneFile) Size() int64 { return *f.size }
 
 func (f oneFile) ReadAt(_ context.Context, p []byte, _ int64) (int, error) { return f.read(p) }
 
@@ -125,5 +129,48 @@ func TestAPanicBecomesEIOWithItsCauseLogged(t *testing.T) {
 	k := lookUp(t, oneFile{size: new(int64(100)), opens: new(int), read: func([]byte) (int, error) { panic("bad page") }})
 	if _, errno := k.read(0); errno != syscall.EIO || !strings.Contains(k.log.String(), "bad page") || !strings.Contains(k.log.String(), "path=/x") {
 		t.Errorf("errno %d, and the log has %q", errno, k.log.String())
+	}
+}
+
+// snapshots is a directory whose every name is the snapshot of whichever table is there now.
+type snapshots struct{ oneFileDir }
+
+func (snapshots) Info() resolver.Info { return resolver.Info{Kind: resolver.KindDir} }
+
+func (d *snapshots) Lookup(context.Context, string) (resolver.Node, error) { return d.oneFileDir, nil }
+
+func TestATableMadeAgainWithTheSameIDsGetsNewInodes(t *testing.T) {
+	source := oneFile{size: new(int64(100)), opens: new(int), read: func(p []byte) (int, error) { return len(p), nil }, origin: "first"}
+	k, root := lookUp(t, source), &snapshots{oneFileDir{source}}
+	k.server.config.Root = root
+	walk := func() uint64 {
+		entry := fuse.EntryOut{NodeId: fuse.FUSE_ROOT_ID}
+		for _, name := range []string{"1", "data.parquet"} {
+			if status := k.raw.Lookup(nil, &fuse.InHeader{NodeId: entry.NodeId}, name, &entry); !status.Ok() {
+				t.Fatalf("lookup of %s: %v", name, status)
+			}
+		}
+		return entry.NodeId
+	}
+	if k.node = walk(); walk() != k.node {
+		t.Error("an unchanged file got a new inode")
+	}
+	root.origin = "second"
+	k.server.root.sweep()
+	k.server.root.sweep()
+	if _, errno := k.read(0); errno != syscall.ESTALE {
+		t.Errorf("the old inode read the new table, with errno %d", errno)
+	}
+	if walk() == k.node {
+		t.Error("the new table has the old one's inode")
+	}
+}
+
+func TestTheMountRefusesItsOwnProcess(t *testing.T) {
+	k := lookUp(t, oneFile{size: new(int64(1)), opens: new(int)})
+	own := fuse.InHeader{NodeId: fuse.FUSE_ROOT_ID, Caller: fuse.Caller{Pid: uint32(os.Getpid())}}
+	lookup, list := k.raw.Lookup(nil, &own, "x", new(fuse.EntryOut)), k.raw.OpenDir(nil, &fuse.OpenIn{InHeader: own}, new(fuse.OpenOut))
+	if lookup != fuse.EACCES || list != fuse.EACCES || !strings.Contains(k.log.String(), "mount it elsewhere") {
+		t.Errorf("lookup %v, listing %v, and the log has %q", lookup, list, k.log.String())
 	}
 }

@@ -53,7 +53,7 @@ func (n *node) resolve(ctx context.Context) (resolver.Node, error) {
 		return *source, nil
 	}
 	source, err := n.parent.find(ctx, path.Base(n.path))
-	if errors.Is(err, iofs.ErrNotExist) || err == nil && source.Info().Kind != n.info.Kind {
+	if errors.Is(err, iofs.ErrNotExist) || err == nil && (source.Info().Kind != n.info.Kind || n.info.Immutable && !n.standsFor(source)) {
 		return nil, fmt.Errorf("%s: %w", n.path, resolver.ErrStale)
 	}
 	if err != nil {
@@ -61,6 +61,12 @@ func (n *node) resolve(ctx context.Context) (resolver.Node, error) {
 	}
 	n.setSource(source)
 	return source, nil
+}
+
+// standsFor reports whether what the kernel has cached under this inode is also true of source.
+func (n *node) standsFor(source resolver.Node) bool {
+	info := source.Info()
+	return info.Immutable == n.info.Immutable && (!info.Immutable || info.Origin == n.info.Origin && info.ModTime.Equal(n.info.ModTime))
 }
 
 // sweep lets go of the source if it was not used since the last sweep.

@@ -28,6 +28,9 @@ type Info struct {
 	// Immutable means that this path will never hold anything else, so its listing, target or bytes
 	// may be cached. A link that is not immutable should be pinned for each reading process.
 	Immutable bool
+	// Origin tells apart the immutable nodes that one path has had, as when a table is dropped and
+	// made again with the same snapshot ids.
+	Origin string
 }
 
 // Node is a Dir, a Link or a File. Nodes are small and safe for concurrent use, and two lookups of

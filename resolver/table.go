@@ -109,7 +109,7 @@ func (w view) info(kind Kind) Info {
 	if w.none {
 		return w.table.changing(kind)
 	}
-	return Info{Kind: kind, ModTime: w.committed, Immutable: w.schemaID != followsCurrent}
+	return Info{Kind: kind, ModTime: w.committed, Immutable: w.schemaID != followsCurrent, Origin: w.uuid}
 }
 
 // scene makes no request for a snapshot that is already known: it cannot have changed.

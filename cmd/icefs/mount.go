@@ -14,9 +14,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/icefs/icefs/fs"
+	"github.com/icefs/icefs/internal/catalog"
 	"github.com/icefs/icefs/internal/redact"
 	"github.com/icefs/icefs/internal/staging"
 	"github.com/icefs/icefs/internal/status"
+	"github.com/icefs/icefs/internal/storage"
 	"github.com/icefs/icefs/internal/write"
 )
 
@@ -169,18 +171,33 @@ func (m *liveMount) checkCovered(mountpoint string) error {
 		return err
 	}
 	needed := map[string]string{"the cache directory": m.cacheDir, "the state directory": m.stateDir}
-	if local := strings.TrimPrefix(m.name, "file://"); m.catalog == "" && !strings.Contains(local, "://") {
-		needed["the source"] = local
+	if files := catalog.Files(m.source.Catalog); len(files) > 0 {
+		needed["the catalog"] = files[0]
+	}
+	if m.catalog == "" && storage.IsLocal(m.name) {
+		if needed["the source"], err = catalog.Absolute(m.name); err != nil {
+			return err
+		}
 	}
 	for what, path := range needed {
 		if path, err = filepath.Abs(path); err != nil {
 			return err
 		}
-		if below, err := filepath.Rel(resolveLinks(point), resolveLinks(path)); err == nil && filepath.IsLocal(below) {
+		if contains(point, path) {
 			return fmt.Errorf("mounting on %s would hide %s, %s", mountpoint, what, path)
 		}
 	}
+	// A warehouse would list the mount as one of its namespaces, and remove-orphans as a table's files.
+	if source, local := needed["the source"]; local && contains(source, point) {
+		return fmt.Errorf("%s is inside the source, %s: choose a mount point outside it", mountpoint, source)
+	}
 	return nil
+}
+
+// contains reports whether one absolute path is the other or leads to it, after any links.
+func contains(folder, path string) bool {
+	below, err := filepath.Rel(resolveLinks(folder), resolveLinks(path))
+	return err == nil && filepath.IsLocal(below)
 }
 
 // resolveLinks resolves as much of an absolute path as exists.
