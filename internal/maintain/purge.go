@@ -113,8 +113,24 @@ func (t Table) Purge(ctx context.Context, o PurgeOptions) (PurgeReport, error) {
 	if p.search, err = t.newSearch(table.Metadata, o.Where); err != nil {
 		return PurgeReport{}, err
 	}
+	p.noteNamesakes(table.Metadata)
 	err = p.run(ctx, table)
 	return p.report, err
+}
+
+// noteNamesakes owns up to dropped columns that no test can reach, because a
+// newer column has taken their name.
+func (p *purger) noteNamesakes(m *iceberg.Metadata) {
+	for _, test := range p.filter {
+		shadows := func(schema *iceberg.Schema) bool {
+			old, named := schema.FieldByName(test.Name)
+			return named && old.ID != test.FieldID && m.Schema().PathByID(old.ID) == nil
+		}
+		if slices.ContainsFunc(m.Schemas, shadows) {
+			p.report.OutOfReach = append(p.report.OutOfReach,
+				fmt.Sprintf("an earlier column named %q, which was dropped: compact --sort and then expire-snapshots erase it", test.Name))
+		}
+	}
 }
 
 func (p *purger) run(ctx context.Context, table *catalog.Table) error {

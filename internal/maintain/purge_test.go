@@ -91,6 +91,9 @@ func TestAPurgeLeavesNoTraceWhereADeleteDoes(t *testing.T) {
 			f.commit(write.Append, f.Metadata().Schema(), person(6, secret, "eu"), person(7, secret, "eu"), person(8, "f", "eu"), person(9, "f", "eu"))
 			f.commit(write.Delete, f.Metadata().Schema().Select(1), tuple{int64(6)}, tuple{int64(8)})
 		}},
+		"in an empty folder": {history: func(f *fixture) {
+			must(0, os.MkdirAll(filepath.Join(f.Dir, "data", "email="+secret, "region=eu"), 0o700))
+		}},
 		"in an orphan": {history: func(f *fixture) {
 			_, tasks := f.tasks(f.Metadata().Head(""))
 			f.plant("data/copy.parquet", must(os.ReadFile(storage.Normalize(tasks[1].File.Location))), week)
@@ -186,4 +189,20 @@ func TestAPurgeBesideAWriterErasesWhatThatAdds(t *testing.T) {
 		t.Error(report)
 	}
 	f.wantRows("afterwards", want)
+}
+
+func TestAPurgeOwnsUpToADroppedColumnOfTheSameName(t *testing.T) {
+	f := people(t, tabletest.Options{})
+	f.Append(person(2, secret, "eu"))
+	const admission = `an earlier column named "email"`
+	f.DropColumn("email")
+	must(f.maintained().Alter(f.ctx, Alteration{Columns: []ColumnEdit{AddColumn("email", "string", nil)}}))
+	if report := must(f.maintained().Purge(f.ctx, purgeSecret())); !strings.Contains(report.String(), admission) {
+		t.Error(report)
+	}
+	must(f.maintained().Compact(f.ctx, CompactOptions{Sort: "id"}))
+	must(f.maintained().Expire(f.ctx, expireAll()))
+	if found := f.search(secret); len(found) > 0 {
+		t.Errorf("the remedy leaves the value in %v", found)
+	}
 }

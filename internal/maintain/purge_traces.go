@@ -111,6 +111,9 @@ func (p *purger) eraseStrays(ctx context.Context, h *head) error {
 		return err
 	}
 	tidy(s.table, old, true)
+	if err := tidyPartitions(s.table); err != nil {
+		return err
+	}
 	if p.report.FilesDeleted += len(old); recent[certain] > 0 {
 		return fmt.Errorf("the purge is not complete: the rows are still in %s, which a commit may be about to use: %s", count(recent[certain], "recent unreferenced file"), remedy)
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -121,6 +122,30 @@ func (w *walker) sweep(ctx context.Context, files []File) error {
 		}
 	}
 	return nil
+}
+
+// tidyPartitions removes every empty local folder that spells out a partition,
+// as an earlier expiry or a failed commit leaves them.
+func tidyPartitions(table *catalog.Table) error {
+	root := table.Metadata.DataFolder()
+	if !storage.IsLocal(root) || !storage.IsLocal(table.MetadataLocation) {
+		return nil
+	}
+	var folders []string
+	// The slash follows a data folder that is itself a link.
+	err := filepath.WalkDir(storage.Normalize(root)+"/", func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() && strings.Contains(entry.Name(), "=") {
+			folders = append(folders, path)
+		}
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		return err
+	})
+	for _, folder := range slices.Backward(folders) {
+		_ = syscall.Rmdir(folder) // it stays if it is not empty
+	}
+	return err
 }
 
 // tidy removes the local folders that deleted files leave empty. A writer could

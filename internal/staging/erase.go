@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/icefs/icefs/internal/catalog"
 )
@@ -20,7 +21,7 @@ const erasedMessage = "erased by purge"
 // may hold rows of the table.
 func Leftovers(stateDir string, table *catalog.Handle) ([]string, error) {
 	var files []string
-	found := findLeftovers(stateDir, table.Key())
+	found := findLeftovers(stateDir, table)
 	roots := append(append(found.files, found.logs...), found.daemonLogs...)
 	for _, j := range found.jobs {
 		roots = append(roots, j.data())
@@ -43,7 +44,7 @@ func Leftovers(stateDir string, table *catalog.Handle) ([]string, error) {
 // go whole, since a file that could not be parsed cannot be searched for a row. Receipts hold no
 // rows, and stay. It fails if a live mount is staging a file, after erasing all the rest.
 func Erase(stateDir string, table *catalog.Handle) error {
-	found := findLeftovers(stateDir, table.Key())
+	found := findLeftovers(stateDir, table)
 	var errs []error
 	for _, j := range found.jobs {
 		taken, err := j.take()
@@ -75,16 +76,24 @@ type leftovers struct {
 	files, logs, daemonLogs []string
 }
 
-func findLeftovers(stateDir, key string) leftovers {
-	place := placeDir(stateDir, key)
-	found := leftovers{
-		files:      append(glob(place, "*/rejected/*"), glob(place, "*/branches/*/waiting/*")...),
-		logs:       glob(place, "*/staged.jsonl"),
-		daemonLogs: glob(DaemonLogs(stateDir), "*.log"),
+// findLeftovers looks under every table that has been at this place, and under every place that this
+// table has had: it may have been renamed, or its catalog reached by another address.
+func findLeftovers(stateDir string, table *catalog.Handle) leftovers {
+	key, uuid := table.Key(), ""
+	states := glob(placeDir(stateDir, key), "*")
+	if loaded := table.Loaded(); loaded != nil && loaded.Metadata.UUID != "" {
+		uuid = loaded.Metadata.UUID
+		states = append(states, glob(filepath.Dir(placeDir(stateDir, key)), "*/"+folderName(uuid))...)
+	}
+	slices.Sort(states)
+	found := leftovers{daemonLogs: glob(DaemonLogs(stateDir), "*.log")}
+	for _, state := range slices.Compact(states) {
+		found.files = slices.Concat(found.files, glob(state, "rejected/*"), glob(state, "branches/*/waiting/*"))
+		found.logs = append(found.logs, glob(state, "staged.jsonl")...)
 	}
 	jobs, debris := readSpool(stateDir)
 	for _, j := range jobs {
-		if j.TableKey == key {
+		if j.TableKey == key || uuid != "" && j.TableUUID == uuid {
 			found.jobs = append(found.jobs, j)
 		}
 	}

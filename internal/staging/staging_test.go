@@ -384,6 +384,18 @@ func TestEraseLeavesNoValueInTheStateDirectory(t *testing.T) {
 	f.want(2, "committed rejected duplicate")
 }
 
+func TestEraseFindsWhatATableLeftUnderAnEarlierName(t *testing.T) {
+	f := newFixture(t)
+	f.wantErrno(f.put("bad.csv", "id\nx\n"), syscall.EBADMSG)
+	f.must(os.Rename(filepath.Join(f.root, "t"), filepath.Join(f.root, "renamed")))
+	renamed, err := catalog.OpenFolder(t.Context(), catalog.Options{Source: filepath.Join(f.root, "renamed")})
+	f.must(err)
+	f.must(Erase(f.stateDir(), renamed.Handle(renamed.Root)))
+	if left, err := f.area.Rejected().List(""); err != nil || len(left) > 0 {
+		t.Errorf("rejected/ still has %v, or %v", left, err)
+	}
+}
+
 // version1Journal must be understood by every later release.
 const version1Journal = `{"version":1,"id":"7d0c","table-key":"k","table":["db","t"],"table-uuid":"u","branch":"main","path":"upsert/x.csv",
 	"state":"finished","size":16,"modified":"2024-04-10T07:00:00Z","permissions":420,"digest":"xxh3-128:00",
