@@ -115,7 +115,7 @@ func (f *File) parse(footer []byte) (err error) {
 	if err := thrift.Unmarshal(new(thrift.CompactProtocol), survey.decodable(), f.Meta); err != nil {
 		return err
 	}
-	if f.Root, f.Leaves, err = parseSchema(f.Meta.Schema); err != nil {
+	if f.Root, f.Leaves, err = parseSchema(f.Meta.Schema, survey.zeroIDs); err != nil {
 		return err
 	}
 	f.Starts = make([]int64, 1, len(f.Meta.RowGroups)+1)

@@ -11,8 +11,8 @@ import (
 	"github.com/icefs/icefs/iceberg"
 )
 
-// NoID is the id of a node that has none. Iceberg's ids start at 1.
-const NoID = 0
+// NoID is the id of a node that has none. Most tables number their fields from 1, but some from 0.
+const NoID = -1
 
 // Node is a field of a file's schema, in Iceberg's terms: the repeated group
 // inside a list or a map has no node of its own.
@@ -68,10 +68,16 @@ func (e *element) annotated(converted deprecated.ConvertedType) bool {
 type schemaParser struct {
 	rest   []format.SchemaElement
 	leaves []*Node
+	zero   *format.SchemaElement // the one whose id is 0, which in any other stands for none
 }
 
-func parseSchema(elements []format.SchemaElement) (root *Node, leaves []*Node, err error) {
+// parseSchema is given the indexes of the elements that state an id of 0. Where several do, their
+// writer meant that they have none.
+func parseSchema(elements []format.SchemaElement, zeroIDs []int) (root *Node, leaves []*Node, err error) {
 	p := &schemaParser{rest: elements}
+	if len(zeroIDs) == 1 && zeroIDs[0] < len(elements) {
+		p.zero = &elements[zeroIDs[0]]
+	}
 	top, err := p.element(0)
 	if err != nil {
 		return nil, nil, err
@@ -122,7 +128,9 @@ func (p *schemaParser) field(e *element, def, rep int) *Node {
 
 func (p *schemaParser) newNode(e *element, def, rep int) *Node {
 	n := &Node{Element: e.SchemaElement, Name: e.Name, ID: int(e.FieldID), Column: len(p.leaves), Def: def, Rep: rep}
-	n.ID = max(n.ID, NoID) // old Arrow writers put -1 for none
+	if n.ID <= 0 && e.SchemaElement != p.zero { // old Arrow writers put -1 for none
+		n.ID = NoID
+	}
 	if n.Optional = e.is(format.Optional); n.Optional {
 		n.Def++
 	}

@@ -29,6 +29,8 @@ type survey struct {
 	chunk    chunkID
 	notes    map[chunkID]notes
 	bareKeys []int // where key-value pairs that have no value end
+	element  int   // of the schema
+	zeroIDs  []int // the elements below the root whose field id is stated to be 0
 }
 
 // notes says which optional fields a chunk's statistics have.
@@ -109,6 +111,10 @@ func (s *survey) fields(depth int) {
 		if len(s.path) == 5 && slices.Equal(s.path[:4], []int{4, 1, 3, 12}) {
 			s.note(id, kind)
 		}
+		// schema, field_id
+		if id == 9 && s.element > 0 && slices.Equal(s.path, []int{2, 9}) && s.at < len(s.data) && s.data[s.at] == 0 {
+			s.zeroIDs = append(s.zeroIDs, s.element)
+		}
 		if kind != compact.True && kind != compact.False {
 			s.value(kind, depth+1)
 		}
@@ -163,6 +169,8 @@ func (s *survey) list(depth int) {
 			s.chunk.group = i
 		} else if chunks {
 			s.chunk.column, least = i, minChunkBytes
+		} else if slices.Equal(s.path, []int{2}) {
+			s.element = i
 		}
 		start := s.at
 		s.value(kind, depth+1)

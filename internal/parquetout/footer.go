@@ -1,7 +1,9 @@
 package parquetout
 
 import (
+	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -110,7 +112,7 @@ func (w *Writer) Close() (Summary, error) {
 		w.emit(b.data)
 	}
 	footer := w.footer()
-	encoded, err := thrift.Marshal(&thrift.CompactProtocol{}, footer)
+	encoded, err := encodeFooter(*footer)
 	if err != nil {
 		w.err = fmt.Errorf("encode the Parquet footer: %w", err)
 	}
@@ -120,6 +122,58 @@ func (w *Writer) Close() (Summary, error) {
 	}
 	w.err = errClosed
 	return w.summary(footer.NumRows), nil
+}
+
+// encodeFooter puts the result of EncodeSchema into the library's encoding of all the rest.
+func encodeFooter(footer format.FileMetaData) ([]byte, error) {
+	schema, err := EncodeSchema(footer.Schema)
+	if err != nil {
+		return nil, err
+	}
+	head := footerStart(len(footer.Schema))
+	footer.Schema = []format.SchemaElement{}
+	encoded, err := thrift.Marshal(&thrift.CompactProtocol{}, &footer)
+	if err != nil {
+		return nil, err
+	}
+	rest, found := bytes.CutPrefix(encoded, footerStart(0))
+	if !found {
+		return nil, errors.New("it does not start with the version and the schema")
+	}
+	return slices.Concat(head, schema, rest), nil
+}
+
+// footerStart is, in Thrift's compact protocol, version 1 and the header of the schema's list.
+func footerStart(elements int) []byte {
+	const structs, longList = 0x0c, 15
+	start := append([]byte("\x15\x02\x19"), byte(min(elements, longList))<<4|structs)
+	if elements < longList {
+		return start
+	}
+	return binary.AppendUvarint(start, uint64(elements))
+}
+
+// EncodeSchema returns the elements of a schema in Thrift, end to end. It states a field id of 0,
+// which the library would leave out, unless several fields have it and so mean to have none.
+func EncodeSchema(elements []format.SchemaElement) ([]byte, error) {
+	const zeroIDAndStop = "\x05\x12\x00\x00" // an i32, numbered 9, in the form that may follow any field
+	var zeros []int
+	for i, e := range elements {
+		if i > 0 && e.FieldID == 0 && e.RepetitionType.V != format.Repeated {
+			zeros = append(zeros, i)
+		}
+	}
+	var out []byte
+	for i := range elements {
+		encoded, err := thrift.Marshal(&thrift.CompactProtocol{}, &elements[i])
+		if err != nil {
+			return nil, fmt.Errorf("encode the Parquet schema: %w", err)
+		}
+		if out = append(out, encoded...); len(zeros) == 1 && zeros[0] == i {
+			out = append(out[:len(out)-1], zeroIDAndStop...)
+		}
+	}
+	return out, nil
 }
 
 func (w *Writer) footer() *format.FileMetaData {

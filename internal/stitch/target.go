@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
 
 	"github.com/icefs/icefs/iceberg"
@@ -127,13 +126,9 @@ func (t *target) addLeaves(above leaf, parent *parquetin.Node, fields []iceberg.
 }
 
 // seal ends the choosing of types.
-func (t *target) seal() error {
-	for i := range t.elements {
-		encoded, err := thrift.Marshal(new(thrift.CompactProtocol), &t.elements[i])
-		if err != nil {
-			return fmt.Errorf("encode the Parquet schema: %w", err)
-		}
-		t.encoded = append(t.encoded, encoded...)
+func (t *target) seal() (err error) {
+	if t.encoded, err = parquetout.EncodeSchema(t.elements); err != nil {
+		return err
 	}
 	var pruned []int
 	for i := range t.leaves {
