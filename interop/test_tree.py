@@ -52,6 +52,7 @@ def test_readers_get_true_values_from_directory_names(icefs, tmp_path, kind):
             assert k == want[n], f"DuckDB on {folder.name}"
             ((k, n),) = pl.read_parquet(folder / "data.parquet", hive_partitioning=True).select("k", "n").rows()
             assert k == want[n], f"polars on {folder.name}"
+        assert [k for (k,) in db.execute("SELECT k FROM read_parquet(?) ORDER BY n", [str(root / "current/**/*.parquet")]).fetchall()] == want
         assert pl.read_parquet(root / "current/**/*.parquet").sort("n")["k"].to_list() == want
     with icefs.mount(table, "--partition-dirs", "plain") as root:
         assert sorted(pd.read_parquet(root / "current")["n"]) == list(range(len(want)))

@@ -70,6 +70,20 @@ func (l layout) mightHave(depth int, name string) bool {
 	return false
 }
 
+// listedName returns the name under which a directory is listed. It differs only for the null of a
+// number or a date, which also opens as Hive spells it.
+func (l layout) listedName(depth int, name string) string {
+	listed := name
+	for _, levels := range l.levels {
+		if depth < len(levels) && levels[depth].hivePrefix != "" && name == levels[depth].hivePrefix+nullValue {
+			if listed = levels[depth].spell(nil); listed == name {
+				break
+			}
+		}
+	}
+	return listed
+}
+
 // find returns the folder at a path, or nil. A reader who goes straight to one partition does not
 // wait for the manifests of the others.
 func (l layout) find(ctx context.Context, path []string) (*folder, error) {

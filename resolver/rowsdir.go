@@ -97,7 +97,7 @@ func (d rowsDir) partition(ctx context.Context, name string) (Node, error) {
 	if !l.mightHave(len(d.path), name) {
 		return nil, noSuchName(name)
 	}
-	d.path = append(slices.Clip(d.path), name)
+	d.path = append(slices.Clip(d.path), l.listedName(len(d.path), name))
 	f, err := l.find(ctx, d.path)
 	if err != nil {
 		return nil, d.fail(ctx, err)

@@ -80,14 +80,15 @@ func readsBack(field iceberg.PartitionField, source iceberg.Type, schema *iceber
 
 // spell returns the directory of a partition value.
 func (l level) spell(v any) string {
-	value, faithful := nullValue, true
+	// One null directory makes DuckDB read the whole column as text, in which 9 is more than 10.
+	value, faithful := nullValue, l.transform.Kind != iceberg.Identity || l.source.Kind == iceberg.String
 	if v != nil {
 		// Values come in the column's newest type, and an old snapshot keeps its names.
 		if wide, isDouble := v.(float64); isDouble && l.source.Kind == iceberg.Float {
 			v = float32(wide)
 		}
 		human := l.transform.Human(l.source, v)
-		value = escape(human, isPlain)
+		value, faithful = escape(human, isPlain), true
 		if _, isText := v.(string); isText {
 			faithful = !readsAsOther(human)
 		} else if l.transform.Kind == iceberg.Identity && l.source.Kind == iceberg.Date {
