@@ -109,6 +109,7 @@ type ManifestEntry struct {
 // everything but metrics. Entries that will be written again need AllMetrics.
 type ManifestOptions struct {
 	PartitionsOnly bool  // only status, content, format and partition
+	NoPartitions   bool  // no partitions, whose types may be those of a table since replaced
 	AllMetrics     bool  // the metrics of every column
 	MetricsOf      []int // the metrics of these columns
 }

@@ -19,7 +19,7 @@ import (
 func ReadManifest(data []byte, m *Metadata, file ManifestFile, o ManifestOptions, yield func(*ManifestEntry) error) error {
 	var stopped error
 	r, err := newEntryReader(data, file, o)
-	if err == nil {
+	if err == nil && !o.NoPartitions {
 		err = r.bindSpec(m)
 	}
 	if err == nil {

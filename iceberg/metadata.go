@@ -181,6 +181,32 @@ func (m *Metadata) FindField(id int) []Field {
 	return found
 }
 
+// TypedBy returns metadata with which to read the files of a snapshot under
+// the schema s. That is m itself, unless the newest type of one of its fields
+// would misread their manifests: replacing a table keeps its history, and gives
+// each column the id of the old one of that name, whatever their types.
+// The result is only for reading.
+func (m *Metadata) TypedBy(s *Schema) *Metadata {
+	if s == m.Schema() {
+		return m
+	}
+	for path := range s.Paths() {
+		f := path[len(path)-1]
+		if newest := m.FindField(f.ID); newest != nil && !keepsValues(f.Type, newest[len(newest)-1].Type) {
+			typed := *m
+			typed.Schemas, typed.CurrentSchemaID = append(slices.Clip(m.Schemas), s), s.ID
+			return &typed
+		}
+	}
+	return m
+}
+
+// keepsValues reports whether values of one type print, hash and sort the same as those of another.
+func keepsValues(from, to Type) bool {
+	const withoutDates = 2 // the format version
+	return from.Kind == Unknown || from.Nested() && from.Kind == to.Kind || from.Equal(to) || from.PromotesTo(to, withoutDates)
+}
+
 // sourceType is the type of a partition field's column, or unsupported if no
 // schema remembers the column.
 func (m *Metadata) sourceType(f PartitionField) Type {

@@ -90,14 +90,17 @@ func (s selection) query(ctx context.Context) (query, error) {
 	if err != nil {
 		return query{}, err
 	}
-	q := query{Query: plan.Query{Filter: s.filter}, snapshot: scene.snapshot, meta: scene.meta, indexes: s.config().Indexes}
-	if q.planner, err = scene.planner(); err != nil {
-		return query{}, err
-	}
+	q := query{Query: plan.Query{Filter: s.filter}, snapshot: scene.snapshot, indexes: s.config().Indexes}
 	if q.whole, err = s.wholeSchema(ctx); err != nil {
 		return query{}, err
 	}
-	q.schema = s.project(q.whole)
+	if s.from != nil { // its columns may be the wider ones
+		scene.version = s.table.typedBy(scene.version, q.whole)
+	}
+	if q.planner, err = scene.planner(); err != nil {
+		return query{}, err
+	}
+	q.meta, q.schema = scene.meta, s.project(q.whole)
 	if len(s.path) > 0 || s.ownOnly {
 		f, err := s.folder(ctx)
 		if err != nil {

@@ -25,8 +25,10 @@ func TestDirectorySpelling(t *testing.T) {
 			"k-12": "12", "k-007": "007", "k--1.5e3": "-1.5e3", "k-0x1F": "0x1F", "k-%201": " 1", "k-2024-1-1": "2024-1-1",
 			"k-null": "null", "k-NULL": "NULL", "k-inf": "inf", "k-epoch": "epoch", "k-%5F" + null[1:]: null,
 		}},
-		{"k long", "k", names{"k=-5": int64(-5), "k=" + null: nil}},
-		{"k date", "k", names{"k=1969-12-31": int32(-1), "k-10183-09-21": int32(3_000_000)}},
+		{"k long", "k", names{"k=-5": int64(-5), "k-" + null: nil}},
+		{"k int", "k", names{"k=9": int32(9), "k-" + null: nil}},
+		{"k int", "truncate(10,k)", names{"k_trunc=" + null: nil}},
+		{"k date", "k", names{"k-" + null: nil, "k=1969-12-31": int32(-1), "k-10183-09-21": int32(3_000_000)}},
 		{"k boolean", "k", names{"k-true": true, "k-" + null: nil}},
 		{"k double", "k", names{"k-0.0": 0.0, "k--0.0": math.Copysign(0, -1), "k-NaN": math.NaN()}},
 		{"k decimal(5,2)", "k", names{"k-10.50": big.NewInt(1050)}},
@@ -107,4 +109,17 @@ func TestAnOldSnapshotKeepsItsNamesThroughAPromotion(t *testing.T) {
 	table.PromoteColumn("k", "double")
 	f.wantText("snapshots/1001/k-0.1/data.csv", "k\n0.1\n")
 	f.equal("after", f.ls("snapshots/1001"), []string{"k-0.1"})
+}
+
+func TestTheNullOfANumberAlsoOpensAsHiveSpellsIt(t *testing.T) {
+	table := tabletest.New(t, tabletest.Options{Columns: "k int, v int", PartitionBy: "k"})
+	table.Append(row{nil, int32(1)}, row{int32(9), int32(2)})
+	open(t, table.Dir).wantText("current/k=__HIVE_DEFAULT_PARTITION__/data.csv", "k,v\n,1\n")
+}
+
+func TestAnOldSnapshotKeepsItsDatesThroughAPromotion(t *testing.T) {
+	table := tabletest.New(t, tabletest.Options{Columns: "k date", PartitionBy: "k", FormatVersion: 3})
+	table.Append(row{int32(1)})
+	table.PromoteColumn("k", "timestamp")
+	open(t, table.Dir).equal("after", open(t, table.Dir).ls("snapshots/1001"), []string{"k=1970-01-02"})
 }

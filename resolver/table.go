@@ -33,6 +33,29 @@ type version struct {
 	snapshots func() map[int64]*iceberg.Snapshot
 	// narrowLookups counts the partition directories found without listing their snapshot.
 	narrowLookups atomic.Int64
+	// bySchema has the result of typedBy for each schema that was asked for.
+	bySchema sync.Map
+}
+
+func (t *table) newVersion(loaded *catalog.Table, meta *iceberg.Metadata) *version {
+	v := &version{loaded: loaded, meta: meta}
+	v.planner = sync.OnceValues(func() (*plan.Planner, error) { return plan.New(meta, loaded.Store, t.tree.config.Cache) })
+	v.snapshots = sync.OnceValue(func() map[int64]*iceberg.Snapshot {
+		byID := make(map[int64]*iceberg.Snapshot, len(meta.Snapshots))
+		for _, s := range meta.Snapshots {
+			byID[s.ID] = s
+		}
+		return byID
+	})
+	return v
+}
+
+// typedBy returns the version that reads rows of a schema. See [iceberg.Metadata.TypedBy].
+func (t *table) typedBy(v *version, schema *iceberg.Schema) *version {
+	if meta := v.meta.TypedBy(schema); meta != v.meta {
+		return t.newVersion(v.loaded, meta)
+	}
+	return v
 }
 
 // current returns the table as of at most one refresh ago.
@@ -48,15 +71,7 @@ func (t *table) adopt(loaded *catalog.Table, err error) (*version, error) {
 	if v := t.newest.Load(); v != nil && v.loaded == loaded {
 		return v, nil
 	}
-	v := &version{loaded: loaded, meta: loaded.Metadata}
-	v.planner = sync.OnceValues(func() (*plan.Planner, error) { return plan.New(v.meta, loaded.Store, t.tree.config.Cache) })
-	v.snapshots = sync.OnceValue(func() map[int64]*iceberg.Snapshot {
-		byID := make(map[int64]*iceberg.Snapshot, len(v.meta.Snapshots))
-		for _, s := range v.meta.Snapshots {
-			byID[s.ID] = s
-		}
-		return byID
-	})
+	v := t.newVersion(loaded, loaded.Metadata)
 	t.newest.Store(v)
 	return v, nil
 }
@@ -140,7 +155,15 @@ func (w view) in(v *version) (scene, bool) {
 	if !w.none {
 		s.snapshot = v.snapshots()[w.id]
 	}
-	return s, s.schema != nil && (w.none || s.snapshot != nil)
+	if s.schema == nil || !w.none && s.snapshot == nil {
+		return scene{}, false
+	}
+	typed, known := v.bySchema.Load(s.schema)
+	if !known {
+		typed, _ = v.bySchema.LoadOrStore(s.schema, w.table.typedBy(v, s.schema))
+	}
+	s.version = typed.(*version)
+	return s, true
 }
 
 func (w view) stale() error {

@@ -23,8 +23,27 @@ func Schema(from, to *iceberg.Schema) (*iceberg.Schema, error) {
 	if slices.ContainsFunc(to.Fields, func(f iceberg.Field) bool { return f.Name == typeName }) {
 		return nil, fmt.Errorf("changes of a table that has a column named %s: %w", typeName, errors.ErrUnsupported)
 	}
+	if err := checkComparable(from, to); err != nil {
+		return nil, err
+	}
 	changeType := iceberg.Field{ID: typeID, Name: typeName, Type: iceberg.Type{Kind: iceberg.String}, Required: true}
 	return &iceberg.Schema{Fields: append(widen(to.Fields, from.Fields), changeType)}, nil
+}
+
+// checkComparable refuses a column whose two types have no values in common, as after a table is replaced.
+func checkComparable(from, to *iceberg.Schema) error {
+	before := map[int]iceberg.Type{}
+	for path := range from.Paths() {
+		before[path[len(path)-1].ID] = path[len(path)-1].Type
+	}
+	for path := range to.Paths() {
+		f := path[len(path)-1]
+		old, shared := before[f.ID]
+		if shared && (!old.Nested() || old.Kind != f.Type.Kind) && !old.Equal(f.Type) && !promotes(old, f.Type) && !promotes(f.Type, old) {
+			return fmt.Errorf("changes of column %s from %s to %s: %w", to.NameByID(f.ID), old, f.Type, errors.ErrUnsupported)
+		}
+	}
+	return nil
 }
 
 func widen(fields, others []iceberg.Field) []iceberg.Field {
@@ -52,15 +71,6 @@ func widen(fields, others []iceberg.Field) []iceberg.Field {
 
 // promotes reports whether a column of type from may later have become to.
 func promotes(from, to iceberg.Type) bool {
-	switch from.Kind {
-	case iceberg.Int:
-		return to.Kind == iceberg.Long
-	case iceberg.Float:
-		return to.Kind == iceberg.Double
-	case iceberg.Date:
-		return to.Kind == iceberg.Timestamp || to.Kind == iceberg.TimestampNs
-	case iceberg.Decimal:
-		return to.Kind == iceberg.Decimal && to.Precision > from.Precision
-	}
-	return from.Kind == iceberg.Unknown
+	const newestFormat = 3
+	return from.PromotesTo(to, newestFormat)
 }

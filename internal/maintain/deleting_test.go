@@ -298,3 +298,15 @@ func TestTheDoctorNamesEveryDamagedFile(t *testing.T) {
 		}
 	}
 }
+
+// Replacing a table can leave old manifests whose partitions have another type than their column has now.
+func TestCleaningUpAfterATableWasReplaced(t *testing.T) {
+	f := adopt(t, tabletest.New(t, tabletest.Options{Columns: "k string", PartitionBy: "k"}))
+	f.Append(tuple{"a"})
+	f.DeleteByRewrite(func(tuple) bool { return true })
+	f.Alter(func(s *iceberg.Schema) { s.Fields[0].Type = iceberg.Type{Kind: iceberg.Int} })
+	if _, err := f.maintained().Expire(t.Context(), expireAll()); err != nil {
+		t.Fatal(err)
+	}
+	f.wantNothingDead()
+}

@@ -149,7 +149,7 @@ func (w *walker) liveFiles(ctx context.Context, m *iceberg.Metadata, manifest ic
 		if err != nil {
 			return nil, err
 		}
-		err = iceberg.ReadManifest(data, m, manifest, iceberg.ManifestOptions{}, func(e *iceberg.ManifestEntry) error {
+		err = iceberg.ReadManifest(data, m, manifest, iceberg.ManifestOptions{NoPartitions: true}, func(e *iceberg.ManifestEntry) error {
 			if f := (File{e.File.Path, dataFile, e.File.Size}); e.Status != iceberg.Deleted {
 				if manifest.Deletes {
 					f.Kind = deleteFile
