@@ -29,6 +29,9 @@ func Sources(path string, mode write.Mode) ([]Source, error) {
 	if !info.IsDir() {
 		return []Source{{Path: path, Name: path, Mode: mode}}, nil
 	}
+	if err := checkFinished(path); err != nil {
+		return nil, err
+	}
 	sources, _, err := readBatch(path)
 	for i := range sources {
 		sources[i].Name = filepath.Join(path, sources[i].Name)

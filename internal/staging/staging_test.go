@@ -396,6 +396,14 @@ func TestEraseFindsWhatATableLeftUnderAnEarlierName(t *testing.T) {
 	}
 }
 
+func TestAFolderWithAnUnfinishedFileIsNoSource(t *testing.T) {
+	f := newFixture(t)
+	f.must(errors.Join(f.area.Mkdir("batch/b"), f.put("batch/b/x.csv", twoRows)))
+	defer f.open("batch/b/y.csv", twoRows).Release()
+	_, err := Sources(f.area.waitingPath("batch/b"), write.Append)
+	f.wantErrno(err, syscall.EBUSY)
+}
+
 // version1Journal must be understood by every later release.
 const version1Journal = `{"version":1,"id":"7d0c","table-key":"k","table":["db","t"],"table-uuid":"u","branch":"main","path":"upsert/x.csv",
 	"state":"finished","size":16,"modified":"2024-04-10T07:00:00Z","permissions":420,"digest":"xxh3-128:00",
