@@ -221,9 +221,10 @@ func (p *purger) expiry(v *survey) (expiry, error) {
 var errStillHeld = errors.New("the purge is not complete, since another writer has added or changed matching rows: run it again")
 
 // cleanHead commits until the head of main has no trace of the rows. That takes
-// two commits if older manifests still record the removal of files that had them.
+// two commits: the first records the removal of files, by which other engines
+// notice a conflict, and the second drops those records with their bounds.
 func (p *purger) cleanHead(ctx context.Context, v *survey) (*survey, error) {
-	const rounds = 5
+	const rounds = 10
 	for round := 0; v.headHolds(); round++ {
 		if round == rounds {
 			return nil, errStillHeld
@@ -259,7 +260,7 @@ func (p *purger) rewrite(ctx context.Context, h *head, tasks []plan.Task) error 
 		return scan.Request{Only: keep}, err
 	}
 	r.amend = func(h *head, change *write.Change) error {
-		if change.Forget = true; p.report.LiveRows > 0 {
+		if p.report.LiveRows > 0 {
 			change.Operation = ""
 		}
 		return p.dropDeletes(ctx, h, r.groups, change)

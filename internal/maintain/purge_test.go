@@ -206,3 +206,17 @@ func TestAPurgeOwnsUpToADroppedColumnOfTheSameName(t *testing.T) {
 		t.Errorf("the remedy leaves the value in %v", found)
 	}
 }
+
+// Java checks a commit against the DELETED entries of the snapshots since its start, and gives up
+// at a gap in them. With neither, an update that ran beside the purge would double its row.
+func TestAPurgeCannotGoUnnoticedByAWriterThatBeganBeforeIt(t *testing.T) {
+	f := people(t, tabletest.Options{})
+	f.Append(person(1, "a", "eu"), person(2, secret, "eu"))
+	start := f.Metadata().Head("").ID
+	must(f.maintained().Purge(f.ctx, purgeSecret()))
+	for _, s := range f.Metadata().Snapshots {
+		if s.ParentID != nil && *s.ParentID == start {
+			t.Errorf("snapshot %d follows the writer's start, and cannot list the file that was removed", s.ID)
+		}
+	}
+}

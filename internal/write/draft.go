@@ -208,9 +208,6 @@ func (d *draft) filter(ctx context.Context, m iceberg.ManifestFile, r *removals,
 		}
 		r.found[identify(&e.File)] = true
 		d.delta.record(&e.File, false)
-		if d.change.Forget {
-			return nil
-		}
 		removed := *e
 		removed.Status, removed.SnapshotID = iceberg.Deleted, d.snapshot.ID
 		return w.add(ctx, removed)

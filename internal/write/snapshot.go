@@ -40,8 +40,6 @@ type Change struct {
 	// Remove must be live in the parent, or the commit fails with ErrMissingFile.
 	// The deletes that apply to a removed data file alone go with it.
 	Remove []Removal
-	// Forget leaves no DELETED entries, which would repeat the removed files' bounds.
-	Forget bool
 	// DropManifests are left out of the snapshot, and each slice of Existing
 	// becomes a manifest in their stead. Together they must list the same live
 	// files, with all their metrics. Existing may be run more than once.
