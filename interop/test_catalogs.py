@@ -94,6 +94,45 @@ def test_pyiceberg_and_a_mount_take_turns(icefs, lake):
         assert shell("ls", root / db).stdout.split() == ["later", "turns"]
 
 
+def test_maintenance_goes_through_the_catalog(icefs, lake):
+    catalog, flags = lake
+    db = f"db{uuid.uuid4().hex[:8]}"
+    catalog.create_namespace(db)
+    table = catalog.create_table(f"{db}.kept", pa.schema({"id": pa.int64(), "name": pa.string()}))
+    for n in range(3):
+        table.append(pa.table({"id": [2 * n, 2 * n + 1], "name": ["a", "b"]}))
+    first, want = table.snapshots()[0].snapshot_id, pyiceberg_rows(table)
+
+    def run(command, *args):
+        icefs(command, f"{db}.kept", *args, *flags)
+        assert pyiceberg_rows(table) == want, command
+
+    run("alter", "--rename-column", "name:label", "--partition-by", "label", "--set", "team=sales")
+    assert table.schema().column_names == ["id", "label"] and len(table.spec().fields) == 1 and table.properties["team"] == "sales"
+    run("tag", "early", "--snapshot", first)
+    run("rewrite-manifests")
+    run("compact")
+    assert len(list(table.scan().plan_files())) == 2
+    run("expire-snapshots", "--older-than", "0s", "--yes")
+    assert len(table.snapshots()) == 2 and table.scan(snapshot_id=first).to_arrow().num_rows == 2
+    run("remove-orphans", "--older-than", "0s", "--yes")
+    want = want[1:]
+    run("purge", "--where", "id.eq.0", "--drop-refs", "--yes")
+    assert len(table.snapshots()) == 1 and list(table.refs()) == ["main"]
+    run("doctor")
+
+
+def test_a_sqlite_catalog_in_a_tables_folder_is_no_orphan(icefs, tmp_path):
+    folder, rows = tmp_path / "t", tmp_path / "rows.csv"
+    folder.mkdir()
+    rows.write_text("id\n1\n")
+    flags = ["--catalog", f"sqlite+pysqlite:///{folder}/catalog.db"]
+    icefs("create", "db.t", "--like", rows, "--property", f"location={folder}", *flags)
+    (folder / "stray").touch()
+    icefs("remove-orphans", "db.t", "--older-than", "0s", "--yes", *flags)
+    assert sorted(path.name for path in folder.iterdir()) == ["catalog.db", "metadata"]
+
+
 def test_pyiceberg_uses_a_table_that_icefs_created(icefs, lake):
     catalog, flags = lake
     db = f"db{uuid.uuid4().hex[:8]}"

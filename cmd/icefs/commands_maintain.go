@@ -11,7 +11,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/icefs/icefs/internal/catalog"
 	"github.com/icefs/icefs/internal/maintain"
 )
 
@@ -74,7 +73,7 @@ func (m *maintenance) run(cmd *cobra.Command, source string, step maintenanceSte
 
 // ownFiles returns what icefs itself keeps, in case that lies in a table's folder.
 func (s *session) ownFiles() []string {
-	own := append([]string{s.cacheDir, s.stateDir, s.indexDir}, catalog.Files(s.source.Catalog)...)
+	own := append([]string{s.cacheDir, s.stateDir, s.indexDir}, s.source.Files...)
 	if path, err := filepath.Abs(s.logFile); err == nil && s.logFile != "" {
 		own = append(own, path)
 	}

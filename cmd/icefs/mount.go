@@ -171,7 +171,7 @@ func (m *liveMount) checkCovered(mountpoint string) error {
 		return err
 	}
 	needed := map[string]string{"the cache directory": m.cacheDir, "the state directory": m.stateDir}
-	if files := catalog.Files(m.source.Catalog); len(files) > 0 {
+	if files := m.source.Files; len(files) > 0 {
 		needed["the catalog"] = files[0]
 	}
 	if m.catalog == "" && storage.IsLocal(m.name) {

@@ -77,8 +77,8 @@ type registered struct {
 	log        *slog.Logger
 }
 
-// Files returns the files on this machine that a catalog keeps its own records in.
-func Files(c Catalog) []string {
+// filesOf returns the files on this machine that a catalog keeps its own records in.
+func filesOf(c Catalog) []string {
 	if r, ok := c.(*registered); ok {
 		if local, ok := r.Registry.(interface{ Files() []string }); ok {
 			return local.Files()

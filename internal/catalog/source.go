@@ -21,6 +21,8 @@ type Source struct {
 	IsTable bool
 	// Refresh is how long a table or a listing is trusted.
 	Refresh time.Duration
+	// Files are where on this machine the catalog keeps its own records, the main one first.
+	Files []string
 	// Log may be nil.
 	Log *slog.Logger
 
@@ -34,7 +36,7 @@ type listing struct{ namespaces, tables []string }
 // OpenName returns the source for a dotted name in a catalog: a table, else a
 // namespace, and for "" the whole catalog. It fails now if that cannot be read.
 func OpenName(ctx context.Context, catalog Catalog, o Options) (*Source, error) {
-	s := &Source{Catalog: catalog, Refresh: o.Refresh, Log: o.Log}
+	s := &Source{Catalog: catalog, Files: filesOf(catalog), Refresh: o.Refresh, Log: o.Log}
 	if o.Source != "" {
 		s.Root = strings.Split(o.Source, ".")
 	}

@@ -259,7 +259,7 @@ func (r *registry) Identity(table catalog.Ident) string {
 	return fmt.Sprintf("%s %s %q", r.db.address, cmp.Or(r.name, defaultName), []string(table))
 }
 
-// Files serves catalog.Files.
+// Files serves catalog.Source.Files.
 func (r *registry) Files() []string { return r.db.files }
 
 func (r *registry) Close() error { return r.db.Close() }

@@ -6,7 +6,6 @@ import (
 	"database/sql/driver"
 	"errors"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -89,9 +88,6 @@ func TestASQLiteCommitWhoseReplyIsLostLandsOnce(t *testing.T) {
 			files := must(table.Store.Names(ctx, storage.Join(table.Metadata.Location, "metadata"), ""))
 			if got := table.Metadata.Properties["marks"]; got != c.marks || len(files) != 1+len(strings.Fields(c.marks)) {
 				t.Errorf("the table has %q in %q, want %q", got, files, c.marks)
-			}
-			if !slices.Contains(catalog.Files(plain), path) {
-				t.Errorf("the catalog's files are %q", catalog.Files(plain))
 			}
 			must(0, errors.Join(unused.Close(), r.Close(), plain.Close()))
 		})
