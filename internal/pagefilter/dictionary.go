@@ -2,13 +2,13 @@ package pagefilter
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/parquet-go/parquet-go/format"
 
+	"github.com/icefs/icefs/internal/columnar"
 	"github.com/icefs/icefs/internal/page"
 )
 
@@ -66,6 +66,7 @@ func (f *filter) lookUp(dst, data []byte, keep []Span) ([]byte, error) {
 	if size := total(keep) * width; size > page.MaxSize {
 		return nil, fmt.Errorf("%d bytes is over the limit of %d for a page", size, page.MaxSize)
 	}
+	dst = slices.Grow(dst, total(keep)*width)
 	for first, last := 0, end(keep); first < last; first += len(f.batch) {
 		indices := f.batch[:min(len(f.batch), last-first)]
 		if err := decoder.Read(indices); err != nil {
@@ -79,7 +80,7 @@ func (f *filter) lookUp(dst, data []byte, keep []Span) ([]byte, error) {
 			}
 		}
 		start := len(dst)
-		dst = slices.Grow(dst, kept*width)[:start+kept*width]
+		dst = dst[:start+kept*width]
 		if !gather(dst[start:], f.dictionary, width, indices[:kept]) {
 			return nil, errIndex
 		}
@@ -89,18 +90,29 @@ func (f *filter) lookUp(dst, data []byte, keep []Span) ([]byte, error) {
 
 // gather reports whether every index was within the dictionary.
 func gather(dst, dictionary []byte, width int, indices []uint32) bool {
+	switch width {
+	case 4:
+		return gatherAs(columnar.Cast[[4]byte](dst), columnar.Cast[[4]byte](dictionary), indices)
+	case 8:
+		return gatherAs(columnar.Cast[[8]byte](dst), columnar.Cast[[8]byte](dictionary), indices)
+	}
 	for i, index := range indices {
 		at := int(index) * width
-		switch {
-		case at+width > len(dictionary):
+		if at+width > len(dictionary) {
 			return false
-		case width == 8:
-			binary.LittleEndian.PutUint64(dst[8*i:8*i+8], binary.LittleEndian.Uint64(dictionary[at:at+8]))
-		case width == 4:
-			binary.LittleEndian.PutUint32(dst[4*i:4*i+4], binary.LittleEndian.Uint32(dictionary[at:at+4]))
-		default:
-			copy(dst[i*width:], dictionary[at:at+width])
 		}
+		copy(dst[i*width:], dictionary[at:at+width])
+	}
+	return true
+}
+
+func gatherAs[T any](dst, dictionary []T, indices []uint32) bool {
+	dst = dst[:len(indices)]
+	for i, index := range indices {
+		if uint(index) >= uint(len(dictionary)) {
+			return false
+		}
+		dst[i] = dictionary[index]
 	}
 	return true
 }

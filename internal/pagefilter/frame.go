@@ -20,6 +20,9 @@ const (
 	blockHeaderSize = 3
 	closingBlock    = "\x01\x00\x00"
 
+	// typicalBuffer holds a part that is one dictionary of Iceberg's default size.
+	typicalBuffer = 3 << 20
+
 	// TailSize is the number of bytes that follow a part's padding.
 	TailSize = len(closingBlock)
 )
@@ -44,7 +47,10 @@ func (o *output) add(h page.Header, pieces [][]byte) {
 	o.last, o.lastHeader = h, len(o.bytes)
 	out := h.Append(o.bytes, 0)
 	o.lastAt = len(out)
-	out = slices.Grow(out, h.CompressedSize)
+	if need := len(out) + h.CompressedSize; need > cap(out) {
+		// Fresh memory is slow to touch, so the buffer is not grown in small steps.
+		out = append(make([]byte, 0, max(need+need/8, min(4*need, typicalBuffer))), out...)
+	}
 	out = binary.LittleEndian.AppendUint32(append(out, frameStart...), uint32(size))
 	room := 0
 	for _, piece := range pieces {
