@@ -17,7 +17,7 @@ func (r *Reader) Missing(f *File, field iceberg.Field) (any, error) {
 		return r.fit(value, field), nil
 	}
 	_, defaulted := field.InitialDefault.(map[int]any)
-	if field.Type.Kind == iceberg.Struct && (defaulted || f.holdsConstant(field)) {
+	if field.Type.Kind == iceberg.Struct && (defaulted || r.partitionedWithin(f, field)) {
 		return r.missingStruct(f, field)
 	}
 	if field.InitialDefault == nil && field.Required {
@@ -46,6 +46,15 @@ func (r *Reader) missingStruct(f *File, field iceberg.Field) (any, error) {
 func (f *File) hasConstant(id int) bool {
 	_, ok := f.Constants[id]
 	return ok
+}
+
+// partitionedWithin reports whether a member of a struct has a partition value, even one that is not being read.
+func (r *Reader) partitionedWithin(f *File, field iceberg.Field) bool {
+	if len(f.Constants) == 0 {
+		return false
+	}
+	path := r.findField(field.ID)
+	return f.holdsConstant(field) || len(path) > 0 && f.holdsConstant(path[len(path)-1])
 }
 
 func (f *File) holdsConstant(field iceberg.Field) bool {
