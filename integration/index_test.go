@@ -48,7 +48,7 @@ func TestAnIndexServesAMountAsTheTableChanges(t *testing.T) {
 		printf 'id,customer_id\n-1,42\n' > new.csv; cp new.csv %[1]s/`, m.path("staging")))
 	same(399, "and 1 are scanned")
 	wantText(t, u.icefs("index", "list", "orders"), "stale: lacks 1 of 5 data files")
-	wantText(t, u.icefs("index", "refresh", "orders"), "added 1 rows of 1 data files")
+	wantText(t, u.icefs("index", "refresh", "orders"), "added 1 row of 1 data file,")
 	wantText(t, u.icefs("index", "list", "orders", "--json"), `"lacking_files":0`)
 	u.icefs("index", "drop", "orders", "by_customer")
 	same(399, "none used")

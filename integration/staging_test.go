@@ -271,7 +271,7 @@ func TestCommitCommand(t *testing.T) {
 	}{
 		{"icefs commit t a.csv b.csv --dry-run", "2 rows added", 0, ""},
 		{"icefs commit t a.csv b.csv", "2 rows added", 0, "1|a 2|b"},
-		{"printf 'id:name\\n2:B\\n' | icefs commit t - --mode upsert --delimiter :", "1 rows added, 1 removed", 0, "1|a 2|B"},
+		{"printf 'id:name\\n2:B\\n' | icefs commit t - --mode upsert --delimiter :", "1 row added, 1 removed", 0, "1|a 2|B"},
 		{"icefs commit t batch", "Committed", 0, "2|B 3|c"},
 		{"icefs commit t a.csv --branch side", "Committed", 0, "2|B 3|c"},
 		{"icefs commit t a.csv <(echo id; echo x)", "line 2", 1, "2|B 3|c"},

@@ -40,7 +40,7 @@ One bad row refuses them all, and nothing changes.`,
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.mode, "mode", write.Append.String(), "what the rows do: "+strings.Join(modes, ", "))
-	flags.StringVar(&f.branch, "branch", "main", "`branch` to commit to")
+	flags.StringVar(&f.branch, "branch", "main", "`branch` to commit to; a new one starts from main")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "show how the files are understood and what would change, and change nothing")
 	for _, setting := range ingest.Settings() {
 		flags.String(setting.Name, "", setting.Usage)
@@ -127,7 +127,7 @@ func spoolStream(file, tempDir string) (path string, discard func(), err error) 
 }
 
 func describeCommit(request staging.Request, report staging.Report) string {
-	change := fmt.Sprintf("%s, %d rows added, %d removed", report.Operation, report.RowsAdded, report.RowsRemoved)
+	change := fmt.Sprintf("%s, %s added, %d removed", report.Operation, plural(report.RowsAdded, "row"), report.RowsRemoved)
 	if !request.DryRun {
 		if report.Snapshot == 0 {
 			return "Nothing changed, so there is no new snapshot.\n"

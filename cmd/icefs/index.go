@@ -106,7 +106,7 @@ func (c *indexCommand) create() *cobra.Command {
 				}
 				o, err := set.Create(ctx, job, args[1], on, include)
 				if err == nil {
-					_, err = fmt.Fprintf(out, "%s: indexed %d rows of %d data files\n", args[1], o.Rows, o.Files)
+					_, err = fmt.Fprintf(out, "%s: indexed %s of %s\n", args[1], plural(o.Rows, "row"), plural(o.Files, "data file"))
 				}
 				return err
 			})
@@ -160,9 +160,9 @@ func describeRefresh(o index.Outcome) string {
 	if !o.Changed {
 		return "up to date"
 	}
-	text := fmt.Sprintf("added %d rows of %d data files, folded %d parts", o.Rows, o.Files, o.Folded)
+	text := fmt.Sprintf("added %s of %s, folded %s", plural(o.Rows, "row"), plural(o.Files, "data file"), plural(o.Folded, "part"))
 	if o.Repaired > 0 {
-		text += fmt.Sprintf(", repaired %d damaged parts", o.Repaired)
+		text += ", repaired " + plural(o.Repaired, "damaged part")
 	}
 	return text
 }

@@ -52,7 +52,7 @@ branch, a tag or a snapshot id, and is main unless given. Times are in UTC.`,
 	flags := cmd.Flags()
 	flags.StringVar(&branch, "branch", "", "start from this `branch`, as REF does")
 	flags.BoolVar(&all, "all", false, "print every snapshot, whatever branch it is on")
-	flags.IntVarP(&options.Limit, "max-count", "n", -1, "print at most `N` snapshots")
+	flags.IntVarP(&options.Limit, "max-count", "n", -1, "print at most `N` snapshots, or all if negative")
 	flags.BoolVar(&options.OneLine, "oneline", false, "print one line for each snapshot")
 	flags.BoolVar(&options.Verbose, "summary", false, "print each snapshot's whole summary")
 	return cmd

@@ -120,6 +120,8 @@ func TestOtherTypes(t *testing.T) {
 		{"boolean", "TRUE|no|1|F|Wahr|", "true|false|true|false|true|∅"},
 		{"boolean", "2", "!2/v/2: not a valid boolean"},
 		{"uuid", id + "|{" + strings.ToUpper(id) + "}|" + strings.ReplaceAll(id, "-", "") + "|", id + "|" + id + "|" + id + "|∅"},
+		{"uuid", "{" + strings.ReplaceAll(id, "-", "") + "}", id},
+		{"uuid", "{}", "!2/v/{}: not a valid uuid"},
 		{"binary", `00ff|0xAB|\x01`, "00ff|ab|01"},
 		{"binary", "hello", "!2/v/hello: hexadecimal"},
 		{"fixed[2]", "00", "!2/v/00: needs 2"},

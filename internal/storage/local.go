@@ -37,7 +37,7 @@ func (l local) begin(ctx context.Context, location string) (string, error) {
 		return "", err
 	}
 	if !IsLocal(location) {
-		return "", fmt.Errorf("%s:// locations: %w", Scheme(location), errors.ErrUnsupported)
+		return "", fmt.Errorf("%s:// locations: %w: icefs reads local files and s3://", Scheme(location), errors.ErrUnsupported)
 	}
 	path := Normalize(location)
 	if !filepath.IsAbs(path) {

@@ -83,8 +83,8 @@ func AppendHex(dst, text []byte) ([]byte, error) {
 
 // AppendUUID appends the 16 bytes of a UUID, written with or without dashes and braces.
 func AppendUUID(dst, text []byte) ([]byte, error) {
-	if len(text) == 38 && text[0] == '{' && text[37] == '}' {
-		text = text[1:37]
+	if last := len(text) - 1; last > 0 && text[0] == '{' && text[last] == '}' {
+		text = text[1:last]
 	}
 	var digits [32]byte
 	switch {
