@@ -69,6 +69,7 @@ func TestMountCommandsFailWithTheReason(t *testing.T) {
 		{"mount t missing --daemon", "missing", 1},
 		{"mount t ledger-schema.json --daemon", "not a directory", 1},
 		{"mount t t --daemon", "would hide the source", 1},
+		{"mount m t --daemon", "would hide the table", 1},
 		{"mount . m --daemon", "inside the source", 1},
 		{"mount t m --daemon --state-dir m/state", "would hide the state directory", 1},
 		{"mount t m --daemon --partition-dirs odd", "partition-dirs", 2},

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	iofs "io/fs"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -186,6 +187,9 @@ func (m *liveMount) checkCovered(mountpoint string) error {
 		if contains(point, path) {
 			return fmt.Errorf("mounting on %s would hide %s, %s", mountpoint, what, path)
 		}
+	}
+	if names, _ := iofs.Glob(os.DirFS(point), "metadata/*.metadata.json"); len(names) > 0 {
+		return fmt.Errorf("mounting on %s would hide the table that is there: SOURCE comes first, then MOUNTPOINT", mountpoint)
 	}
 	// A warehouse would list the mount as one of its namespaces, and remove-orphans as a table's files.
 	if source, local := needed["the source"]; local && contains(source, point) {
