@@ -283,3 +283,24 @@ func TestManifestsMerge(t *testing.T) {
 		f.wantNoStrays()
 	}
 }
+
+func TestTotalsAreRecountedWhenAnotherWritersVectorGoes(t *testing.T) {
+	f := newFixture(t, "", "format-version=3 "+mergeOnRead)
+	f.commit(f.input(Append, "", sequence(0, 5, inEU)...))
+	f.commit(f.input(Delete, "id", row{int64(0)}))
+	// This writer counts the vector's whole Puffin file.
+	head := f.head()
+	theirs := &iceberg.Snapshot{
+		ID: 1, ParentID: &head.ID, SequenceNumber: head.SequenceNumber + 1, TimestampMs: head.TimestampMs, ManifestList: head.ManifestList,
+		FirstRowID: new(f.meta().NextRowID), AddedRows: new(int64(0)), Summary: map[string]string{},
+	}
+	for key, value := range head.Summary {
+		if key != commitIDKey {
+			theirs.Summary[key] = value
+		}
+	}
+	counts{"total-files-size": count(head, "total-files-size") + 300}.addTo(theirs.Summary)
+	f.update(iceberg.AddSnapshot{Snapshot: theirs}, iceberg.SetSnapshotRef{Name: iceberg.MainBranch, Ref: iceberg.SnapshotRef{Type: iceberg.Branch, SnapshotID: 1}})
+	f.commit(f.input(Delete, "id", row{int64(1)}))
+	f.checkTotals()
+}
