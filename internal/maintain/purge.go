@@ -113,9 +113,30 @@ func (t Table) Purge(ctx context.Context, o PurgeOptions) (PurgeReport, error) {
 	if p.search, err = t.newSearch(table.Metadata, o.Where); err != nil {
 		return PurgeReport{}, err
 	}
+	if err := p.checkTypes(table.Metadata); err != nil {
+		return PurgeReport{}, err
+	}
 	p.noteNamesakes(table.Metadata)
 	err = p.run(ctx, table)
 	return p.report, err
+}
+
+// checkTypes refuses snapshots from before the table was replaced by one that
+// gives a tested column another type. Their bounds would be misread, and could
+// rule out a file that holds the rows.
+func (p *purger) checkTypes(m *iceberg.Metadata) error {
+	for _, s := range m.Snapshots {
+		if s.SchemaID == nil || m.SchemaByID(*s.SchemaID) == nil {
+			continue
+		}
+		for _, test := range p.filter {
+			old, had := m.SchemaByID(*s.SchemaID).FieldByID(test.FieldID)
+			if t := old.Type; had && !t.Nested() && t.Kind != iceberg.Unknown && !t.Equal(test.Type) && !t.PromotesTo(test.Type, m.FormatVersion) {
+				return fmt.Errorf("refusing to purge: snapshot %d has column %q as %s, so it cannot be searched for a %s: expire it first", s.ID, test.Name, t, test.Type)
+			}
+		}
+	}
+	return nil
 }
 
 // noteNamesakes owns up to dropped columns that no test can reach, because a

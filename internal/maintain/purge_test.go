@@ -220,3 +220,12 @@ func TestAPurgeCannotGoUnnoticedByAWriterThatBeganBeforeIt(t *testing.T) {
 		}
 	}
 }
+
+func TestAPurgeRefusesSnapshotsThatGaveTheColumnAnotherType(t *testing.T) {
+	f := people(t, tabletest.Options{})
+	f.Append(person(2, secret, "eu"))
+	replaced := f.Metadata().Schema().Clone()
+	replaced.Fields[0].Type.Kind = iceberg.Double
+	f.Update(iceberg.AddSchema{Schema: replaced}, iceberg.SetCurrentSchema{ID: iceberg.LastAdded})
+	wantError(t, second(f.maintained().Purge(f.ctx, PurgeOptions{Where: []string{"id.eq.2"}})), "expire it first")
+}
