@@ -70,7 +70,8 @@ def one_column(icefs: Icefs, rounds: int) -> Iterator[Figure]:
             fetched.append(sum(counts[path] - footer for path, footer, _ in files))
             return run
 
-        peer = {"PYICEBERG_CATALOG__DEFAULT__S3__ENDPOINT": proxy}
+        # With no region PyIceberg would ask AWS for the bucket's, whatever the endpoint.
+        peer = {"PYICEBERG_CATALOG__DEFAULT__S3__ENDPOINT": proxy, "PYICEBERG_CATALOG__DEFAULT__S3__REGION": server.properties["s3.region"]}
         runs = alternate(rounds, icefs=through_icefs, PyIceberg=lambda: pyiceberg("remote-sum", folder, env=peer))
         title = "One column from S3, cold"
         agree(title, words(query(SUM, folder / "live.parquet")), *map(words, runs.values()))
