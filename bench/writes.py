@@ -75,7 +75,7 @@ def upsert(icefs: Icefs, rounds: int) -> Iterator[Figure]:
         pq.write_table(rows.cast(make_table.ARROW_SCHEMA), file)
 
         def prepare(folder: Path) -> None:
-            # icefs follows the table's modes; PyIceberg rewrites files whatever they say.
+            # icefs follows the table's modes; PyIceberg warns, and rewrites files whatever they say.
             modes = {f"write.{operation}.mode": "merge-on-read" for operation in ("delete", "update", "merge")}
             tables.fork(source, folder).transaction().set_properties(modes).commit_transaction()
 

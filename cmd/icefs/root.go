@@ -21,13 +21,24 @@ With --catalog it is namespace.table.`,
 		SilenceUsage:  true,
 	}
 	g.register(root.PersistentFlags())
-	root.AddCommand(newDemoCommand(g), newLsCommand(g), newCatCommand(g), newCreateCommand(g), newVersionCommand())
-	root.AddCommand(mountCommands(g)...)
-	root.AddCommand(treeCommands(g)...)
-	root.AddCommand(indexCommands(g)...)
-	root.AddCommand(maintainCommands(g)...)
+	addGroup(root, "Mounting:", newDemoCommand(g), newMountCommand(g), newUnmountCommand(), newStatusCommand())
+	addGroup(root, "Reading and writing with no mount:",
+		newLsCommand(g), newCatCommand(g), newLogCommand(g), newCreateCommand(g), newCommitCommand(g), newIndexCommand(g))
+	addGroup(root, "Maintaining a table:",
+		newDoctorCommand(g), newAlterCommand(g), newTagCommand(g), newBranchCommand(g), newRollbackCommand(g),
+		newCompactCommand(g), newRewriteManifestsCommand(g), newExpireSnapshotsCommand(g), newRemoveOrphansCommand(g), newPurgeCommand(g))
+	root.AddCommand(newVersionCommand())
 	addCompletion(root)
 	return root
+}
+
+// addGroup adds commands that the help lists under one title.
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, cmd := range commands {
+		cmd.GroupID = title
+	}
+	root.AddCommand(commands...)
 }
 
 // addCompletion adds cobra's completion command, made to behave like the others.

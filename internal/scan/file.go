@@ -15,6 +15,7 @@ import (
 	"maps"
 	"slices"
 	"sort"
+	"strings"
 	"sync"
 
 	"github.com/zeebo/xxh3"
@@ -130,9 +131,10 @@ func (f *File) checkRows(found int64) error {
 	return nil
 }
 
+// fail names the file in an error, unless the store already has.
 func (f *File) fail(err error) error {
-	if err == nil {
-		return nil
+	if err == nil || strings.HasPrefix(err.Error(), "read "+f.Location+": ") {
+		return err
 	}
 	return fmt.Errorf("read %s: %w", f.Location, err)
 }
