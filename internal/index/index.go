@@ -83,7 +83,7 @@ type version struct {
 func Open(store storage.Store, dir string, c *cache.Cache, log *slog.Logger) *Set {
 	return &Set{
 		store: store, dir: dir, cache: c, log: cmp.Or(log, slog.New(slog.DiscardHandler)),
-		sizes:    sizes{groupRows: 2048, fileGroups: 8, fileBytes: 4 << 20, hitBytes: 32 << 20, fewRows: 1 << 20},
+		sizes:    sizes{groupRows: 1024, fileGroups: 8, fileBytes: 4 << 20, hitBytes: 32 << 20, fewRows: 1 << 20},
 		listings: map[string]listing{}, reported: map[string]bool{},
 	}
 }

@@ -113,6 +113,7 @@ func (h *hits) fetched(q Query, schema []byte, from, to int) scan.Segments {
 
 // served takes the rows of hits, less those that have been deleted, from rows.
 func served(ctx context.Context, q Query, schema []byte, rows arrow.RecordBatch, list []hit) scan.Segments {
+	const tinyBytes = 16 << 10
 	return func(yield func(scan.Segment, error) bool) {
 		live, err := liveRows(ctx, q, list)
 		if err != nil {
@@ -129,7 +130,8 @@ func served(ctx context.Context, q Query, schema []byte, rows arrow.RecordBatch,
 				}
 			}
 			key := fmt.Sprintf("index/1 %d rows %x", len(some), xxh3.Hash128(values).Bytes())
-			if !yield(scan.Segment{Key: key, Rows: func(context.Context) columnar.Batches { return columnar.Of(batch) }}, nil) {
+			tiny := len(live) <= batchRows && columnar.Size(batch) <= tinyBytes
+			if !yield(scan.Segment{Key: key, Tiny: tiny, Rows: func(context.Context) columnar.Batches { return columnar.Of(batch) }}, nil) {
 				return
 			}
 		}

@@ -35,6 +35,9 @@ type Segment struct {
 	// keep. It passes over skip rows. Each batch is valid only until the next is
 	// taken, and a column may be coded (see columnar.Coded).
 	Seek func(ctx context.Context, skip int64) columnar.Batches
+	// Tiny is set if the rows are in memory and so few that caching what is made
+	// of them would cost more than making it again.
+	Tiny bool
 }
 
 // Segments is a stream of segments. It ends after its first error.

@@ -1,6 +1,7 @@
 package text
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"fmt"
@@ -144,12 +145,20 @@ func (f *file) measure(ctx context.Context, segment scan.Segment) ([]extent.File
 }
 
 func (f *file) store(ctx context.Context, segment scan.Segment) ([]extent.File, error) {
-	blob, err := f.cache.Blob(ctx, f.key+segment.Key, func(ctx context.Context, w io.Writer) error {
+	fill := func(ctx context.Context, w io.Writer) error {
 		return newEncoder(f.format, f.schema).stream(ctx, segment, func(chunk []byte) ([]byte, error) {
 			_, err := w.Write(chunk)
 			return chunk, err
 		})
-	})
+	}
+	if segment.Tiny {
+		var text bytes.Buffer
+		if err := fill(ctx, &text); err != nil || text.Len() == 0 {
+			return nil, err
+		}
+		return []extent.File{extent.Bytes(text.Bytes())}, nil
+	}
+	blob, err := f.cache.Blob(ctx, f.key+segment.Key, fill)
 	if err != nil || blob.Size() == 0 {
 		return nil, err
 	}
