@@ -241,6 +241,7 @@ linters:
           list-mode: lax
           deny: *ours
           allow:
+            - github.com/icefs/icefs/internal/columnar$
             - github.com/icefs/icefs/internal/page$
         parquetin:
           files: ["**/internal/parquetin/*.go", "!$test"]
