@@ -163,8 +163,6 @@ func (m *mount) path(parts ...string) string {
 	return filepath.Join(append([]string{m.dir}, parts...)...)
 }
 
-func (m *mount) pid() int { return m.cmd.Process.Pid }
-
 func (m *mount) alive() bool {
 	select {
 	case <-m.exited:
