@@ -47,7 +47,10 @@ func Normalize(location string) string {
 		if location == "" {
 			return ""
 		}
-		return path.Clean(location)
+		if location = path.Clean(location); Scheme(location) != "" {
+			return "./" + location // A folder named "s3:" must not turn into a URL.
+		}
+		return location
 	}
 	_, rest, _ := strings.Cut(location, ":")
 	if scheme == "file" {

@@ -84,7 +84,7 @@ func TestRecursiveListingStaysOutOfLinkedFolders(t *testing.T) {
 }
 
 func FuzzNormalizeIsStable(f *testing.F) {
-	for _, seed := range []string{"s3a://b/k/", "file:///a/../b", "file://localhost/", "a/b:c", "s3://", ""} {
+	for _, seed := range []string{"s3a://b/k/", "file:///a/../b", "file://localhost/", "a/b:c", "s3://", "./s3://b", ""} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, location string) {
