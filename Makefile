@@ -12,7 +12,9 @@ PKGS ?= ./...
 binary := $(CURDIR)/bin/icefs
 install := scripts/install-tools $(ICEFS_TOOLS)
 python := $(ICEFS_TOOLS)/py/bin/python
-golangci := $(ICEFS_TOOLS)/lint/bin/golangci-lint run --allow-serial-runners
+# The linter's cache records absolute paths, so a cache shared with another checkout reports
+# findings there and misses the //nolint comments here.
+golangci := GOLANGCI_LINT_CACHE=$(CURDIR)/bin/lint-cache $(ICEFS_TOOLS)/lint/bin/golangci-lint run --allow-serial-runners
 corpus := $(wildcard $(ICEFS_SHARED)/corpus)
 pytest := ICEFS_BINARY=$(binary) $(python) -m pytest interop -q --durations 5
 
