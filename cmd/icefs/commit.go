@@ -42,20 +42,13 @@ One bad row refuses them all, and nothing changes.`,
 	flags.StringVar(&f.mode, "mode", write.Append.String(), "what the rows do: "+strings.Join(modes, ", "))
 	flags.StringVar(&f.branch, "branch", "main", "`branch` to commit to; a new one starts from main")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "show how the files are understood and what would change, and change nothing")
-	for _, setting := range ingest.Settings() {
-		flags.String(setting.Name, "", setting.Usage)
-	}
+	registerIngestFlags(flags)
 	_ = cmd.RegisterFlagCompletionFunc("mode", cobra.FixedCompletions(modes, cobra.ShellCompDirectiveNoFileComp))
 	return cmd
 }
 
 func runCommit(cmd *cobra.Command, g *globals, f commitFlags, source string, files []string) error {
-	request := staging.Request{DryRun: f.dryRun, Settings: map[string]string{}}
-	for _, setting := range ingest.Settings() {
-		if flag := cmd.Flags().Lookup(setting.Name); flag.Changed {
-			request.Settings[ingest.PropertyPrefix+setting.Name] = flag.Value.String()
-		}
-	}
+	request := staging.Request{DryRun: f.dryRun, Settings: ingestProperties(cmd.Flags())}
 	mode, err := write.ParseMode(f.mode)
 	if err == nil {
 		_, err = ingest.OptionsFrom(request.Settings)

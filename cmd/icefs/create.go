@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -11,7 +12,6 @@ import (
 
 	"github.com/icefs/icefs/iceberg"
 	"github.com/icefs/icefs/internal/create"
-	"github.com/icefs/icefs/internal/ingest"
 )
 
 func newCreateCommand(g *globals) *cobra.Command {
@@ -33,11 +33,7 @@ so that files like it can be staged.`,
 			if request.Properties, err = keyValues("property", properties); err != nil {
 				return err
 			}
-			for _, setting := range ingest.Settings() {
-				if flag := cmd.Flag(setting.Name); flag.Changed {
-					request.Properties[ingest.PropertyPrefix+setting.Name] = flag.Value.String()
-				}
-			}
+			maps.Copy(request.Properties, ingestProperties(cmd.Flags()))
 			definition, err := create.Define(cmd.Context(), request)
 			if err != nil {
 				return err
@@ -61,9 +57,7 @@ so that files like it can be staged.`,
 	flags.StringSliceVar(&request.Key, "key", nil, "`columns` that identify a row, for upserts and deletes; they become required")
 	flags.StringVar(&request.SortBy, "sort-by", "", "`columns` to sort data files by, as in 'ts desc,id'")
 	flags.StringArrayVar(&properties, "property", nil, "table property as `key=value` (repeatable)")
-	for _, setting := range ingest.Settings() {
-		flags.String(setting.Name, "", setting.Usage)
-	}
+	registerIngestFlags(flags)
 	cobra.CheckErr(cmd.MarkFlagRequired("like"))
 	return cmd
 }

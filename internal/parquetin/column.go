@@ -98,7 +98,7 @@ func (c *column) openPage(ctx context.Context, h page.Header) error {
 	switch {
 	case len(parts.Values) == 0: // all null; any attempt to read a value fails
 		c.decoder = noValues{}
-	case h.Encoding != plainDictionary && h.Encoding != format.RLEDictionary:
+	case h.Encoding != page.PlainDictionary && h.Encoding != format.RLEDictionary:
 		c.decoder, err = newDecoder(h.Encoding, parts.Values, c.leaf.stored, c.scratch)
 	case c.loadDictionary == nil:
 		c.decoder = noValues{}

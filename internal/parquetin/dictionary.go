@@ -16,8 +16,6 @@ import (
 // smallDictionaryBytes is the size of a dictionary that is not worth putting off.
 const smallDictionaryBytes = 32 << 10
 
-const plainDictionary = format.PlainDictionary //nolint:staticcheck // Deprecated for writers, but most files have it.
-
 type dictionary struct {
 	data  []byte
 	spans []span // for byte arrays
@@ -64,7 +62,7 @@ func (d *dictionary) take(dst *vector, codes []int32) error {
 // meetDictionary notes a dictionary page. If the first rows are to be skipped, a
 // large one is left until a page needs it: the wanted pages may do without.
 func (c *column) meetDictionary(ctx context.Context, h page.Header, skipping bool) error {
-	if c.loadDictionary != nil || h.Encoding != format.Plain && h.Encoding != plainDictionary {
+	if c.loadDictionary != nil || h.Encoding != format.Plain && h.Encoding != page.PlainDictionary {
 		return errors.New("a second or oddly encoded dictionary page")
 	}
 	later := pageStream{read: c.pages.read, pool: c.pages.pool, at: c.pages.at, end: c.pages.end}

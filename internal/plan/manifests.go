@@ -18,12 +18,8 @@ import (
 	"github.com/icefs/icefs/internal/predicate"
 )
 
-const (
-	// maxManifestBytes limits a manifest or manifest list. Writers aim at 8 MiB.
-	maxManifestBytes = 1 << 30
-	// remoteFetches is how many manifests are fetched at once from a remote store.
-	remoteFetches = 16
-)
+// remoteFetches is how many manifests are fetched at once from a remote store.
+const remoteFetches = 16
 
 // manifest is a line of a manifest list, made ready for pruning.
 type manifest struct {
@@ -93,7 +89,9 @@ func (p *Planner) live(ctx context.Context, m *manifest, o iceberg.ManifestOptio
 }
 
 func (p *Planner) fetch(ctx context.Context, location string) ([]byte, error) {
-	read := func(ctx context.Context) ([]byte, error) { return p.store.ReadAll(ctx, location, maxManifestBytes) }
+	read := func(ctx context.Context) ([]byte, error) {
+		return p.store.ReadAll(ctx, location, iceberg.MaxManifestBytes)
+	}
 	if !p.store.Remote(location) {
 		return read(ctx)
 	}
