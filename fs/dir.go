@@ -37,7 +37,7 @@ func (d *dir) find(ctx context.Context, name string) (resolver.Node, error) {
 
 // Lookup finds a child. For a file it waits for the exact size.
 func (d *dir) Lookup(request context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
-	ctx, end := begin(request)
+	ctx, end := d.server.requests.begin(request)
 	defer end()
 	s, childPath, pid := d.server, path.Join(d.path, name), d.server.processes.of(request)
 	if pid == os.Getpid() {
@@ -115,7 +115,7 @@ func (d *dir) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.AttrOut) s
 // OpendirHandle takes the whole listing now. Many programs mistake an error in the middle of a
 // listing for its end, and fewer ignore one from opendir.
 func (d *dir) OpendirHandle(request context.Context, _ uint32) (gofs.FileHandle, uint32, syscall.Errno) {
-	ctx, end := begin(request)
+	ctx, end := d.server.requests.begin(request)
 	defer end()
 	pid := d.server.processes.of(request)
 	if pid == os.Getpid() {

@@ -81,7 +81,7 @@ func (f *file) Release(_ context.Context, handle gofs.FileHandle) syscall.Errno 
 func (f *file) Read(request context.Context, _ gofs.FileHandle, buffer []byte, offset int64) (fuse.ReadResult, syscall.Errno) {
 	buffer = buffer[:max(0, min(int64(len(buffer)), f.size-offset))]
 	if len(buffer) > 0 {
-		ctx, end := begin(request)
+		ctx, end := f.server.requests.begin(request)
 		defer end()
 		if err := f.readFull(ctx, buffer, offset); err != nil {
 			f.failed.Store(true)

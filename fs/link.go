@@ -43,7 +43,7 @@ func (l *link) Getattr(_ context.Context, _ gofs.FileHandle, out *fuse.AttrOut) 
 
 // Readlink runs for every path that passes through the link.
 func (l *link) Readlink(request context.Context) ([]byte, syscall.Errno) {
-	ctx, end := begin(request)
+	ctx, end := l.server.requests.begin(request)
 	defer end()
 	target, err := l.target(ctx, l.server.processes.of(request))
 	return []byte(target), l.server.errno(ctx, opReadlink, l.path, err)

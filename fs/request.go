@@ -10,33 +10,77 @@ import (
 	"github.com/icefs/icefs/internal/proc"
 )
 
-// signalPoll is how often a slow request looks at its caller's signals.
+// signalPoll is how often the requests in flight are checked for their callers' signals.
 const signalPoll = 20 * time.Millisecond
 
-// begin returns the context to serve a request under, and the function that ends it.
+// requests ends the context of a request whose caller wants to stop.
 //
 // The kernel interrupts a request for any signal, and never restarts it. Few programs expect EINTR
 // from a file when a child exits or a window is resized, so the context ends only for a signal
-// that is meant to stop the caller. It is also safe to keep: go-fuse reuses its own.
-func begin(request context.Context) (context.Context, func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	interrupted, tid := request.Done(), thread(request)
-	// A timer, so that a quick request costs no goroutine.
-	timer := time.AfterFunc(signalPoll, func() {
+// that is meant to stop the caller.
+//
+// One timer serves all requests. Setting one for each wakes a thread, which costs more than most
+// reads do.
+type requests struct {
+	mutex   sync.Mutex
+	running map[*inFlight]struct{}
+	polling bool
+}
+
+type inFlight struct {
+	interrupted, ended <-chan struct{}
+	thread             int
+	cancel             context.CancelFunc
+}
+
+// watch follows an interrupted request. The kernel tells of the first signal only, and Ctrl-C may
+// be the second.
+func (r *inFlight) watch() {
+	for !proc.AskedToStop(r.thread) {
 		select {
-		case <-ctx.Done():
+		case <-r.ended:
 			return
-		case <-interrupted:
+		case <-time.After(signalPoll):
 		}
-		// The kernel tells of the first signal only, and Ctrl-C may be the second.
-		for ctx.Err() == nil && !proc.AskedToStop(tid) {
-			time.Sleep(signalPoll)
-		}
-		cancel()
-	})
+	}
+	r.cancel()
+}
+
+// begin returns the context to serve a request under, and the function that ends it. The context
+// is safe to keep, unlike go-fuse's, which is reused.
+func (r *requests) begin(request context.Context) (context.Context, func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	one := &inFlight{request.Done(), ctx.Done(), thread(request), cancel}
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if r.running == nil {
+		r.running = map[*inFlight]struct{}{}
+	}
+	if r.running[one] = struct{}{}; !r.polling {
+		r.polling = true
+		time.AfterFunc(signalPoll, r.poll)
+	}
 	return ctx, func() {
-		timer.Stop()
+		r.mutex.Lock()
+		delete(r.running, one)
+		r.mutex.Unlock()
 		cancel()
+	}
+}
+
+func (r *requests) poll() {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	for one := range r.running {
+		select {
+		case <-one.interrupted:
+			delete(r.running, one)
+			go one.watch()
+		default:
+		}
+	}
+	if r.polling = len(r.running) > 0; r.polling {
+		time.AfterFunc(signalPoll, r.poll)
 	}
 }
 

@@ -54,6 +54,7 @@ type Server struct {
 	root       *dir
 	pins       *pins
 	processes  processes
+	requests   requests
 	generation atomic.Uint64
 	// stagedInodes is the last inode number given out in staging/.
 	stagedInodes atomic.Uint64

@@ -66,7 +66,7 @@ func (n *staged) name(child string) (string, error) {
 
 // serve runs one operation on the node, or on its child.
 func (n *staged) serve(request context.Context, op operation, child string, do func(ctx context.Context, name string) error) syscall.Errno {
-	ctx, end := begin(request)
+	ctx, end := n.server.requests.begin(request)
 	defer end()
 	name, err := n.name(child)
 	if err == nil {

@@ -51,7 +51,7 @@ func (f *stagedFile) Fsync(request context.Context, _ uint32) syscall.Errno {
 
 // Flush is close(2). The last one returns when the commit is done.
 func (f *stagedFile) Flush(request context.Context) syscall.Errno {
-	ctx, end := begin(request)
+	ctx, end := f.node.server.requests.begin(request)
 	defer end()
 	committed, err := f.file.Flush(ctx, f.node.caller(request))
 	if committed {
