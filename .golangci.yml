@@ -39,6 +39,7 @@ linters:
           files:
             - "**/internal/avrofile/*.go"
             - "**/internal/compact/*.go"
+            - "**/internal/cores/*.go"
             - "**/internal/durable/*.go"
             - "**/internal/extent/*.go"
             - "**/internal/guard/*.go"
@@ -185,6 +186,7 @@ linters:
             - github.com/icefs/icefs/cache$
             - github.com/icefs/icefs/iceberg$
             - github.com/icefs/icefs/internal/columnar$
+            - github.com/icefs/icefs/internal/cores$
             - github.com/icefs/icefs/internal/guard$
             - github.com/icefs/icefs/internal/parquetin$
             - github.com/icefs/icefs/internal/parquetout$
@@ -200,6 +202,7 @@ linters:
           allow:
             - github.com/icefs/icefs/iceberg$
             - github.com/icefs/icefs/internal/columnar$
+            - github.com/icefs/icefs/internal/cores$
             - github.com/icefs/icefs/internal/guard$
             - github.com/icefs/icefs/internal/ingest/literal$
             - github.com/icefs/icefs/internal/parquetin$
@@ -212,6 +215,7 @@ linters:
             - github.com/icefs/icefs/iceberg$
             - github.com/icefs/icefs/internal/catalog$
             - github.com/icefs/icefs/internal/columnar$
+            - github.com/icefs/icefs/internal/cores$
             - github.com/icefs/icefs/internal/guard$
             - github.com/icefs/icefs/internal/parquetin$
             - github.com/icefs/icefs/internal/plan$
@@ -260,6 +264,7 @@ linters:
           allow:
             - github.com/icefs/icefs/iceberg$
             - github.com/icefs/icefs/internal/columnar$
+            - github.com/icefs/icefs/internal/cores$
             - github.com/icefs/icefs/internal/guard$
         plan:
           files: ["**/internal/plan/*.go", "!$test"]
@@ -268,6 +273,7 @@ linters:
           allow:
             - github.com/icefs/icefs/cache$
             - github.com/icefs/icefs/iceberg$
+            - github.com/icefs/icefs/internal/cores$
             - github.com/icefs/icefs/internal/guard$
             - github.com/icefs/icefs/internal/predicate$
             - github.com/icefs/icefs/internal/scan$
@@ -325,6 +331,7 @@ linters:
             - github.com/icefs/icefs/iceberg$
             - github.com/icefs/icefs/internal/columnar$
             - github.com/icefs/icefs/internal/compact$
+            - github.com/icefs/icefs/internal/cores$
             - github.com/icefs/icefs/internal/extent$
             - github.com/icefs/icefs/internal/guard$
             - github.com/icefs/icefs/internal/page$
@@ -355,6 +362,7 @@ linters:
             - github.com/icefs/icefs/cache$
             - github.com/icefs/icefs/iceberg$
             - github.com/icefs/icefs/internal/columnar$
+            - github.com/icefs/icefs/internal/cores$
             - github.com/icefs/icefs/internal/extent$
             - github.com/icefs/icefs/internal/guard$
             - github.com/icefs/icefs/internal/scan$
@@ -367,6 +375,7 @@ linters:
             - github.com/icefs/icefs/iceberg$
             - github.com/icefs/icefs/internal/catalog$
             - github.com/icefs/icefs/internal/columnar$
+            - github.com/icefs/icefs/internal/cores$
             - github.com/icefs/icefs/internal/guard$
             - github.com/icefs/icefs/internal/parquetout$
             - github.com/icefs/icefs/internal/plan$

@@ -24,7 +24,7 @@ help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## build bin/icefs
-	go build -ldflags '-X main.version=$(VERSION)' -o $(binary) ./cmd/icefs
+	CGO_ENABLED=0 go build -ldflags '-X main.version=$(VERSION)' -o $(binary) ./cmd/icefs
 
 test: build ## unit tests, then real mounts read by DuckDB and iceberg-go
 	go test ./...

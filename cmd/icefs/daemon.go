@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 
@@ -18,6 +19,7 @@ import (
 	"github.com/zeebo/xxh3"
 	"golang.org/x/sys/unix"
 
+	"github.com/icefs/icefs/internal/cores"
 	"github.com/icefs/icefs/internal/staging"
 )
 
@@ -52,7 +54,10 @@ func startDaemon(ctx context.Context, args []string) error {
 	daemon.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	messages, err := daemon.StderrPipe()
 	if err == nil {
+		runtime.LockOSThread()
+		cores.RelaxTimers()
 		err = daemon.Start()
+		runtime.UnlockOSThread()
 	}
 	if err != nil {
 		return fmt.Errorf("start the background mount: %w", err)

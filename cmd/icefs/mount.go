@@ -16,6 +16,7 @@ import (
 
 	"github.com/icefs/icefs/fs"
 	"github.com/icefs/icefs/internal/catalog"
+	"github.com/icefs/icefs/internal/cores"
 	"github.com/icefs/icefs/internal/redact"
 	"github.com/icefs/icefs/internal/staging"
 	"github.com/icefs/icefs/internal/status"
@@ -31,6 +32,8 @@ const (
 	recoveryRetry = time.Minute
 	// lastUsersPatience is how long a stopped mount still serves those who were using it.
 	lastUsersPatience = 2 * time.Second
+	// maxFuseReaders is go-fuse's limit on the goroutines that wait for a request.
+	maxFuseReaders = 16
 )
 
 type mountFlags struct {
@@ -108,6 +111,8 @@ func runMount(ctx context.Context, g *globals, f mountFlags, source, mountpoint 
 	if err != nil {
 		return err
 	}
+	// Only now: go-fuse takes its number of readers from GOMAXPROCS, and runs one more.
+	cores.Serve(min(max(cores.Count(), 2), maxFuseReaders) + 1)
 	if f.detached {
 		err = announceReady(daemonLog(s.stateDir, mountpoint))
 	} else {

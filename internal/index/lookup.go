@@ -3,7 +3,6 @@ package index
 import (
 	"context"
 	"fmt"
-	"runtime"
 	"slices"
 	"sync"
 
@@ -13,6 +12,7 @@ import (
 
 	"github.com/icefs/icefs/iceberg"
 	"github.com/icefs/icefs/internal/columnar"
+	"github.com/icefs/icefs/internal/cores"
 	"github.com/icefs/icefs/internal/guard"
 )
 
@@ -66,7 +66,7 @@ func (s *Set) lookUp(ctx context.Context, r *route, q Query) (_ *hits, err error
 		return h, read(ctx, r.reads[0])
 	}
 	group, ctx := guard.WithContext(ctx)
-	if group.SetLimit(runtime.GOMAXPROCS(0)); s.store.Remote(r.folder) {
+	if group.SetLimit(cores.Count()); s.store.Remote(r.folder) {
 		group.SetLimit(remoteReads)
 	}
 	for _, ref := range r.reads {

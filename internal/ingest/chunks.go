@@ -6,10 +6,10 @@ import (
 	"errors"
 	"io"
 	"iter"
-	"runtime"
 	"slices"
 	"sync"
 
+	"github.com/icefs/icefs/internal/cores"
 	"github.com/icefs/icefs/internal/guard"
 )
 
@@ -132,7 +132,7 @@ func inParallel[In, Out any](ctx context.Context, items iter.Seq2[In, error], wo
 	}
 	return func(yield func(Out, error) bool) {
 		ahead, stop := context.WithCancel(ctx)
-		pending := make(chan chan result, min(runtime.GOMAXPROCS(0), maxWorkers))
+		pending := make(chan chan result, min(cores.Count(), maxWorkers))
 		var running sync.WaitGroup
 		defer running.Wait()
 		defer stop()

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"runtime"
 	"slices"
 	"strconv"
 
@@ -15,6 +14,7 @@ import (
 	"github.com/icefs/icefs/iceberg"
 	"github.com/icefs/icefs/internal/catalog"
 	"github.com/icefs/icefs/internal/columnar"
+	"github.com/icefs/icefs/internal/cores"
 	"github.com/icefs/icefs/internal/plan"
 	"github.com/icefs/icefs/internal/scan"
 	"github.com/icefs/icefs/internal/write"
@@ -202,7 +202,7 @@ const leastWorkerMemory = 64 << 20
 
 func (r *rewriter) writeGroups(ctx context.Context, h *head) error {
 	unwritten := slices.DeleteFunc(slices.Clone(r.groups), func(g *group) bool { return g.state != "" })
-	workers := max(1, min(len(unwritten), runtime.GOMAXPROCS(0), int(r.memory()/leastWorkerMemory)))
+	workers := max(1, min(len(unwritten), cores.Count(), int(r.memory()/leastWorkerMemory)))
 	env, m := r.Env, h.table.Metadata
 	if env.Memory = r.memory() / int64(workers); len(unwritten) > 1 {
 		env.Progress = nil

@@ -3,7 +3,6 @@ package maintain
 import (
 	"context"
 	"fmt"
-	"runtime"
 	"slices"
 	"sync"
 
@@ -12,6 +11,7 @@ import (
 
 	"github.com/icefs/icefs/iceberg"
 	"github.com/icefs/icefs/internal/columnar"
+	"github.com/icefs/icefs/internal/cores"
 	"github.com/icefs/icefs/internal/plan"
 	"github.com/icefs/icefs/internal/predicate"
 	"github.com/icefs/icefs/internal/scan"
@@ -190,7 +190,7 @@ func (s *search) eachDataFile(ctx context.Context, h *head, filter predicate.Fil
 			}
 		}
 	}
-	return s.each(ctx, "searching data files", len(files), runtime.GOMAXPROCS(0), func(ctx context.Context, i int) error { return visit(ctx, files[i]) })
+	return s.each(ctx, "searching data files", len(files), cores.Count(), func(ctx context.Context, i int) error { return visit(ctx, files[i]) })
 }
 
 func (s *search) findMatches(ctx context.Context, h *head) error {

@@ -2,12 +2,12 @@ package maintain
 
 import (
 	"context"
-	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/icefs/icefs/iceberg"
 	"github.com/icefs/icefs/internal/catalog"
+	"github.com/icefs/icefs/internal/cores"
 	"github.com/icefs/icefs/internal/plan"
 	"github.com/icefs/icefs/internal/predicate"
 	"github.com/icefs/icefs/internal/storage"
@@ -148,7 +148,7 @@ func (s *search) findHolders(ctx context.Context, h *head) error {
 	for _, link := range slices.Concat(s.versions, s.equalities) {
 		keys += len(link.keys)
 	}
-	return s.each(ctx, "searching delete files", len(deletes), runtime.GOMAXPROCS(0), func(ctx context.Context, i int) error {
+	return s.each(ctx, "searching delete files", len(deletes), cores.Count(), func(ctx context.Context, i int) error {
 		d := &deletes[i]
 		if !s.first(d.Path, d.ContentOffset, keys) {
 			return nil

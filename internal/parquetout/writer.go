@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"runtime"
 	"slices"
 	"sort"
 	"sync/atomic"
@@ -14,6 +13,7 @@ import (
 	"github.com/parquet-go/parquet-go/format"
 
 	"github.com/icefs/icefs/iceberg"
+	"github.com/icefs/icefs/internal/cores"
 	"github.com/icefs/icefs/internal/guard"
 )
 
@@ -127,7 +127,7 @@ func (w *Writer) stride(batch arrow.RecordBatch, lo, hi int) (end int, full bool
 // eachColumn works on the columns in parallel if there are rows enough, and
 // returns the error of the first column that fails.
 func (w *Writer) eachColumn(rows int, work func(*column, *scratch) error) error {
-	workers := min(runtime.GOMAXPROCS(0), len(w.columns), 1+rows*len(w.columns)/parallelValues)
+	workers := min(cores.Count(), len(w.columns), 1+rows*len(w.columns)/parallelValues)
 	if workers > 1 {
 		// The largest go first, or everyone would wait for one that started last.
 		slices.SortStableFunc(w.schedule, func(a, b int) int { return cmp.Compare(w.columns[b].unpacked, w.columns[a].unpacked) })

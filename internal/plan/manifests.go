@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
 	"strconv"
 	"sync/atomic"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/icefs/icefs/cache"
 	"github.com/icefs/icefs/iceberg"
+	"github.com/icefs/icefs/internal/cores"
 	"github.com/icefs/icefs/internal/guard"
 	"github.com/icefs/icefs/internal/predicate"
 )
@@ -204,7 +204,7 @@ func digest(data []byte) string {
 
 // eachManifest runs visit for every manifest, as many at once as the store and the cores reward.
 func (p *Planner) eachManifest(ctx context.Context, manifests []*manifest, visit func(ctx context.Context, i int) error) error {
-	workers := runtime.GOMAXPROCS(0)
+	workers := cores.Count()
 	if len(manifests) > 0 && p.store.Remote(manifests[0].Path) {
 		workers = max(workers, remoteFetches)
 	}

@@ -2,11 +2,11 @@ package stitch
 
 import (
 	"context"
-	"runtime"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/icefs/icefs/internal/columnar"
+	"github.com/icefs/icefs/internal/cores"
 	"github.com/icefs/icefs/internal/guard"
 	"github.com/icefs/icefs/internal/scan"
 )
@@ -33,7 +33,7 @@ func readAhead(ctx context.Context, segments scan.Segments) columnar.Batches {
 			stop()
 			_ = workers.Wait() // each has left its error in its pending
 		}()
-		ahead := min(runtime.GOMAXPROCS(0)+1, maxSegmentsAhead)
+		ahead := min(cores.Count()+1, maxSegmentsAhead)
 		var queue []*pending
 		// drain emits the oldest segments until keep are left.
 		drain := func(keep int) (bool, error) {

@@ -17,7 +17,6 @@ import (
 	"context"
 	"encoding/hex"
 	"fmt"
-	"runtime"
 	"runtime/debug"
 	"sort"
 	"strconv"
@@ -28,6 +27,7 @@ import (
 
 	"github.com/icefs/icefs/cache"
 	"github.com/icefs/icefs/iceberg"
+	"github.com/icefs/icefs/internal/cores"
 	"github.com/icefs/icefs/internal/extent"
 	"github.com/icefs/icefs/internal/guard"
 	"github.com/icefs/icefs/internal/scan"
@@ -148,7 +148,7 @@ func (f *file) atOnce() int {
 	if f.remote {
 		return remoteAtOnce
 	}
-	return runtime.GOMAXPROCS(0)
+	return cores.Count()
 }
 
 // layOut gives each source its place, and sets room aside for the footer.
@@ -156,7 +156,7 @@ func (f *file) layOut(ctx context.Context) error {
 	var footerRoom atomic.Int64
 	aligned := make([]bool, len(f.sources))
 	// Planning may convert, which takes memory and processor time.
-	err := f.eachSource(ctx, max(2, runtime.GOMAXPROCS(0)/2), func(ctx context.Context, i int) error {
+	err := f.eachSource(ctx, max(2, cores.Count()/2), func(ctx context.Context, i int) error {
 		s := &f.sources[i]
 		s.key = name("source", f.reader.Key(s.File), f.target.key)
 		p, err := f.plan(ctx, s)

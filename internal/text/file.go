@@ -6,13 +6,13 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
-	"runtime"
 	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 
 	"github.com/icefs/icefs/cache"
 	"github.com/icefs/icefs/iceberg"
+	"github.com/icefs/icefs/internal/cores"
 	"github.com/icefs/icefs/internal/extent"
 	"github.com/icefs/icefs/internal/guard"
 	"github.com/icefs/icefs/internal/scan"
@@ -51,7 +51,7 @@ func Open(ctx context.Context, c *cache.Cache, format Format, schema *iceberg.Sc
 	f := &file{cache: c, format: format, schema: schema, key: fmt.Sprintf("%s %d %s ", keyPrefix, format, shape(schema))}
 	f.pieceBytes = min(max(c.Stats().MemoryLimit/piecesInCache, maxAhead), maxPieceBytes)
 	group, running := guard.WithContext(ctx)
-	group.SetLimit(min(max(runtime.GOMAXPROCS(0), minWorkers), maxWorkers))
+	group.SetLimit(min(max(cores.Count(), minWorkers), maxWorkers))
 	var results []*[]extent.File
 	for segment, err := range segments {
 		if err == nil {

@@ -10,9 +10,9 @@ import (
 	"context"
 	"io"
 	"math"
-	"runtime"
 
 	"github.com/icefs/icefs/iceberg"
+	"github.com/icefs/icefs/internal/cores"
 	"github.com/icefs/icefs/internal/guard"
 	"github.com/icefs/icefs/internal/scan"
 )
@@ -45,7 +45,7 @@ func Write(ctx context.Context, w io.Writer, format Format, schema *iceberg.Sche
 		return err
 	}
 	group, ctx := guard.WithContext(ctx)
-	streams := make(chan *stream, min(runtime.GOMAXPROCS(0), maxStreams)-1)
+	streams := make(chan *stream, min(cores.Count(), maxStreams)-1)
 	spare := make(chan []byte, aheadChunks)
 	group.Go(func() error {
 		defer close(streams)

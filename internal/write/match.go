@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"runtime"
 	"sync"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
@@ -14,6 +13,7 @@ import (
 	"github.com/icefs/icefs/iceberg"
 	"github.com/icefs/icefs/internal/catalog"
 	"github.com/icefs/icefs/internal/columnar"
+	"github.com/icefs/icefs/internal/cores"
 	"github.com/icefs/icefs/internal/guard"
 	"github.com/icefs/icefs/internal/plan"
 	"github.com/icefs/icefs/internal/predicate"
@@ -50,7 +50,7 @@ func (h *head) plan(ctx context.Context, filter predicate.Filter) ([]plan.Task, 
 // eachTask works on several files at once, to hide the store's latency.
 func (h *head) eachTask(ctx context.Context, stage string, tasks []plan.Task, work func(ctx context.Context, i int) error) error {
 	group, ctx := guard.WithContext(ctx)
-	group.SetLimit(min(2*runtime.GOMAXPROCS(0), parallelRequests))
+	group.SetLimit(min(2*cores.Count(), parallelRequests))
 	var mu sync.Mutex
 	var done int64
 	for i := range tasks {

@@ -1,0 +1,6 @@
+//go:build !linux
+
+package cores
+
+// RelaxTimers does nothing outside Linux.
+func RelaxTimers() {}
