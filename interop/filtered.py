@@ -46,6 +46,7 @@ def by_polars(rows, path):
 SMALL_PAGES = {"data_page_size": 700, "write_batch_size": 50}
 WRITERS = {
     "dictionary": by_pyarrow(compression="zstd", store_decimal_as_integer=True),
+    "large_dictionary": by_pyarrow(compression="zstd", dictionary_pagesize_limit=150_000, write_page_checksum=True, **SMALL_PAGES),
     "fallback": by_pyarrow(compression="snappy", dictionary_pagesize_limit=900, write_page_checksum=True, **SMALL_PAGES),
     "plain_v2": by_pyarrow(compression="gzip", use_dictionary=False, data_page_version="2.0", **SMALL_PAGES),
     "dictionary_v2": by_pyarrow(compression="lz4", data_page_version="2.0", write_page_index=True, **SMALL_PAGES),
@@ -68,12 +69,15 @@ def make_row(dice, writer, number):
     def point():
         return maybe({"x": maybe(dice.random()), "tag": maybe(dice.choice("abc"))})
 
+    # Noise makes a dictionary large enough to be passed on compressed.
+    noise = dice.randbytes(40).hex() if writer == "large_dictionary" else ""
     return {
         "writer": writer, "id": number, "small": maybe(number % ROWS // 100), "flag": maybe(dice.random() < 0.3),
         "ratio": maybe(number / 8), "price": maybe(Decimal(number - 3000) / 100),
         "day": maybe(dt.date(1969, 6, 1) + dt.timedelta(number % ROWS // 10)),
         "at": maybe(dt.datetime(2024, 1, 1) + dt.timedelta(microseconds=number * 1_000_003)),
-        "word": maybe(dice.choice(["ash", "birch", "", "žalvarinis"])), "note": f"note {number:06}" * (1 + number % 3), "blank": None,
+        "word": maybe(dice.choice(["ash", "birch", "", "žalvarinis"])), "blank": None,
+        "note": f"note {number:06}" * (1 + number % 3) + noise,
         "numbers": maybe([maybe(dice.randrange(9)) for _ in range(dice.randrange(4))]), "point": point(),
         "path": maybe([point() for _ in range(dice.randrange(3))]),
         "scores": None if writer == "polars" else maybe([(key, maybe(number)) for key in "xyz"[: dice.randrange(4)]]),

@@ -54,6 +54,12 @@ def test_pyarrow(files):
         assert got.cast(want.schema).equals(want), test
 
 
+def test_a_large_dictionary_stays_compressed(table):
+    groups = pq.ParquetFile(table[0] / "writer=large_dictionary/data.parquet").metadata.to_dict()["row_groups"]
+    note = next(chunk for chunk in groups[0]["columns"] if chunk["path_in_schema"] == "note")
+    assert note["total_compressed_size"] < note["total_uncompressed_size"] - 50_000
+
+
 def test_footer_statistics_are_exact(files):
     file = pq.ParquetFile(files[0])
     checked = 0

@@ -70,9 +70,11 @@ func (c placed) read(ctx context.Context, p []byte, off int64) error {
 }
 
 // sourcePages is the chunk in the data file.
-func (c placed) sourcePages() page.Source {
-	return page.Source{Size: c.stored.size, Read: func(ctx context.Context, p []byte, off int64) error {
-		return c.reader.ReadRange(ctx, c.source.File, p, c.stored.offset+off)
+func (c placed) sourcePages() page.Source { return c.pagesFrom(0) }
+
+func (c placed) pagesFrom(start int64) page.Source {
+	return page.Source{Size: c.stored.size - start, Read: func(ctx context.Context, p []byte, off int64) error {
+		return c.reader.ReadRange(ctx, c.source.File, p, c.stored.offset+start+off)
 	}}
 }
 

@@ -158,8 +158,10 @@ func (x *fixture) origins(f *file, source int) []string {
 	for i := range g.chunks {
 		c := placed{f, s, &g.chunks[i]}
 		name := [...]string{"spliced", "constant", "converted", "avro", "lazy"}[c.origin]
-		if c.origin == fromSource && c.inSlot(must(c.liveRows(x.t.Context()))) {
-			name = "filtered"
+		if live := must(c.liveRows(x.t.Context())); c.origin == fromSource && c.inSlot(live) {
+			if name = "filtered"; live > 0 && must(c.openSlot(x.t.Context(), live)).spliced.size > 0 {
+				name = "dictionary spliced"
+			}
 		}
 		names = append(names, name)
 	}

@@ -208,7 +208,10 @@ func (c placed) describeSlot(ctx context.Context, live int64) (stored, error) {
 	if err == nil {
 		d.values, err = c.liveValues(ctx, live)
 	}
-	d.uncompressed = d.size
+	d.size, d.uncompressed = s.spliced.size+d.size, s.spliced.uncompressed+d.size
+	if err == nil && d.size > c.room {
+		err = fmt.Errorf("it needs %d bytes, and %d were set aside", d.size, c.room)
+	}
 	return d, err
 }
 

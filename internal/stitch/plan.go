@@ -80,6 +80,7 @@ type chunk struct {
 	// slot bounds the size of the chunk when filtered, if it can need to be, and
 	// pages the number of its pages.
 	slot, pages int64
+	dictionary  dictionary
 	// filterAlways is set if even a chunk with no deleted row cannot be spliced.
 	filterAlways, flipped bool
 	// constant is the PLAIN value of a constant chunk, or nil for null.
@@ -226,11 +227,21 @@ func (c placed) decide(footer *parquetin.File, m match) (rest func(context.Conte
 	case !filterable(&footer.Meta.RowGroups[g.index].Columns[m.node.Column].MetaData):
 		return c.planUnfilterable, nil
 	}
-	if pages, known := c.stored.pageLimit(&footer.Meta.RowGroups[g.index].Columns[m.node.Column]); known {
+	pages, known := c.stored.pageLimit(&footer.Meta.RowGroups[g.index].Columns[m.node.Column])
+	if known && !c.maySpliceDictionary() {
 		c.setSlot(pages)
 		return nil, nil
 	}
-	return c.planByCounting, nil
+	return func(ctx context.Context) (err error) {
+		if !known {
+			pages, err = c.countPages(ctx)
+		}
+		if err == nil && c.maySpliceDictionary() {
+			err = c.findDictionary(ctx)
+		}
+		c.setSlot(pages)
+		return err
+	}, nil
 }
 
 // portable reports whether common readers can all take the chunk as it is. They
@@ -240,22 +251,26 @@ func (s *stored) portable() bool {
 }
 
 func (c placed) setSlot(pages int64) {
-	c.slot, c.pages = pagefilter.Bound(c.stored.uncompressed, pages), pages
+	c.slot, c.pages = pagefilter.Bound(c.stored.uncompressed-c.dictionary.uncompressed, pages), pages
 	size, _ := c.slotSize(c.group.rows)
 	c.room = max(c.room, size)
 }
 
-// slotSize bounds the filtered chunk, given its live rows. Values of one width
-// with no nulls have a second bound, as PLAIN, which is taken if it is smaller:
-// then a dictionary was not paying its way, and readers are faster without it.
+// slotSize bounds the filtered chunk, given its live rows; fewer never need more.
+// Values of one width with no nulls have a second bound, as PLAIN, which is taken
+// if it is smaller: then a dictionary was not paying its way, and readers are
+// faster without it. That also outweighs splicing the dictionary, unless splicing
+// halves the chunk.
 func (c placed) slotSize(live int64) (size int64, plain bool) {
-	l, known := c.leaf(), c.stored.statistics
+	l, known, coded := c.leaf(), c.stored.statistics, c.dictionary.size+c.slot
 	if c.origin == fromSource && l.Rep == 0 && l.width() > 0 && known.hasNulls && known.nulls == 0 {
-		if size := pagefilter.PlainBound(live, l.width(), c.pages); size < c.slot {
+		size := pagefilter.PlainBound(live, l.width(), c.pages)
+		whole := pagefilter.PlainBound(c.group.rows, l.width(), c.pages)
+		if size < coded || whole < min(c.dictionary.uncompressed+c.slot, 2*coded) {
 			return size, true
 		}
 	}
-	return c.slot, false
+	return coded, false
 }
 
 // pageLimit bounds the number of a chunk's pages, if the footer can.
@@ -278,14 +293,12 @@ func (s *stored) pageLimit(meta *format.ColumnChunk) (pages int64, known bool) {
 	return most, most <= fewPages
 }
 
-// planByCounting reads the page headers of a chunk whose footer has no count.
-func (c placed) planByCounting(ctx context.Context) error {
+// countPages reads the page headers of a chunk whose footer has no count.
+func (c placed) countPages(ctx context.Context) (int64, error) {
 	key := name("pages", c.reader.BytesKey(c.source.File), c.stored.offset)
-	pages, err := c.cachedCount(ctx, key, func(ctx context.Context) (int64, error) {
+	return c.cachedCount(ctx, key, func(ctx context.Context) (int64, error) {
 		return page.Count(ctx, c.sourcePages())
 	})
-	c.setSlot(pages)
-	return err
 }
 
 func (f *file) cachedCount(ctx context.Context, key string, count func(context.Context) (int64, error)) (int64, error) {

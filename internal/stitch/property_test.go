@@ -173,9 +173,12 @@ func TestRandomFilesReadAsTheirLiveRows(t *testing.T) {
 		seeds = 3000
 	}
 	served := map[string]int{}
+	usual := largeDictionary
+	defer func() { largeDictionary = usual }()
 	for seed := range seeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			d, x := dice{rand.New(rand.NewPCG(uint64(seed), 3))}, newFixture(t)
+			largeDictionary = []int64{usual, 64, 64}[seed%3]
 			schema := &iceberg.Schema{Fields: d.fields(3)}
 			schema.AssignIDs()
 			var files []*scan.File
@@ -204,7 +207,7 @@ func TestRandomFilesReadAsTheirLiveRows(t *testing.T) {
 			x.wantBytesInAnyOrder(d, x.open(schema, o, files...), data)
 		})
 	}
-	for _, origin := range []string{"spliced", "filtered", "lazy", "converted"} {
+	for _, origin := range []string{"spliced", "filtered", "dictionary spliced", "lazy", "converted"} {
 		if served[origin] == 0 && !t.Failed() && len(served) > 2 {
 			t.Errorf("no chunk was %s: %v", origin, served)
 		}

@@ -29,6 +29,8 @@ const (
 type slot struct {
 	placed
 	live int64
+	// spliced comes before the filtered pages, and offsets below count from its end.
+	spliced dictionary
 	// padTo is the size in the footer, or zero if that is the unpadded size.
 	padTo int64
 	plain bool
@@ -37,7 +39,9 @@ type slot struct {
 
 func (c placed) openSlot(ctx context.Context, live int64) (*slot, error) {
 	s := &slot{placed: c, live: live}
-	s.padTo, s.plain = c.slotSize(live)
+	if s.padTo, s.plain = c.slotSize(live); !s.plain {
+		s.spliced, s.padTo = c.dictionary, c.slot
+	}
 	if dead := float64(c.group.rows-live) / float64(c.group.rows); !s.plain && dead*float64(c.slot) > maxPadding {
 		s.padTo = 0
 	}
@@ -58,7 +62,7 @@ func (c placed) openSlot(ctx context.Context, live int64) (*slot, error) {
 		if err != nil {
 			return nil, err
 		}
-		s.key = name("slot", c.reader.BytesKey(c.source.File), c.stored.offset, spans.digest, c.flipped, s.plain, s.padTo)
+		s.key = name("slot", c.reader.BytesKey(c.source.File), c.stored.offset+s.spliced.size, spans.digest, c.flipped, s.plain, s.padTo)
 	}
 	c.progress.mu.Lock()
 	c.progress.slotKey = s.key
@@ -90,13 +94,21 @@ func (s *slot) filter(ctx context.Context) (*pagefilter.Chunk, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.Source, c.Codec, c.Uncompressed = s.sourcePages(), s.stored.codec, s.stored.uncompressed
-	c.Rows, c.Live = s.group.rows, live.spans
+	c.Source, c.Uncompressed = s.pagesFrom(s.spliced.size), s.stored.uncompressed-s.spliced.uncompressed
+	c.Codec, c.Rows, c.Live = s.stored.codec, s.group.rows, live.spans
 	return c, nil
 }
 
 func (c placed) readSlot(ctx context.Context, live int64, p []byte, off int64) error {
 	s, err := c.openSlot(ctx, live)
+	if err != nil {
+		return err
+	}
+	if n := min(s.spliced.size-off, int64(len(p))); n > 0 {
+		err = c.splice(ctx, p[:n], off)
+		p, off = p[n:], off+n
+	}
+	off -= s.spliced.size
 	for err == nil && len(p) > 0 {
 		at := c.progress.before(off)
 		if at.Done {
