@@ -46,6 +46,7 @@ linters:
             - "**/internal/ingest/literal/*.go"
             - "**/internal/proc/*.go"
             - "**/internal/redact/*.go"
+            - "**/internal/spare/*.go"
             - "**/internal/status/*.go"
             - "!$test"
           list-mode: lax
@@ -57,6 +58,7 @@ linters:
           allow:
             - github.com/icefs/icefs/internal/extent$
             - github.com/icefs/icefs/internal/guard$
+            - github.com/icefs/icefs/internal/spare$
         fs:
           files: ["**/fs/*.go", "!$test"]
           list-mode: lax
@@ -247,6 +249,7 @@ linters:
           allow:
             - github.com/icefs/icefs/internal/columnar$
             - github.com/icefs/icefs/internal/page$
+            - github.com/icefs/icefs/internal/spare$
         parquetin:
           files: ["**/internal/parquetin/*.go", "!$test"]
           list-mode: lax

@@ -84,7 +84,6 @@ func Open(o Options) (*Cache, error) {
 	}
 	c := &Cache{memory: newMemory(o.Memory - o.Memory/ringShare)}
 	c.views.ring = newRing(o.Memory / ringShare)
-	c.views.buffers.New = func() any { return new([]byte) }
 	c.views.filling, c.views.made = map[entryKey]chan struct{}{}, map[uint64]struct{}{}
 	if o.Dir != "" {
 		var err error

@@ -11,6 +11,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/icefs/icefs/internal/guard"
+	"github.com/icefs/icefs/internal/spare"
 )
 
 // quietTime is how long fills must have paused before the ring is written to
@@ -21,7 +22,7 @@ const quietTime = 500 * time.Millisecond
 // views is the state behind View.
 type views struct {
 	ring    *ring
-	buffers sync.Pool // of *[]byte
+	buffers spare.Stack[[]byte]
 
 	mu      sync.Mutex
 	filling map[entryKey]chan struct{}
@@ -110,7 +111,7 @@ func (c *Cache) fillView(ctx context.Context, key entryKey, fill func(context.Co
 	if c.viewMemory(key, use) {
 		return nil
 	}
-	buffer := v.buffers.Get().(*[]byte)
+	buffer := v.buffers.Get()
 	defer v.buffers.Put(buffer)
 	data, onDisk := c.loadView(key, *buffer)
 	if !onDisk {
