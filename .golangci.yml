@@ -242,6 +242,7 @@ linters:
           deny: *ours
           allow:
             - github.com/icefs/icefs/internal/compact$
+            - github.com/icefs/icefs/internal/spare$
         pagefilter:
           files: ["**/internal/pagefilter/*.go", "!$test"]
           list-mode: lax

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"sync"
 
 	"github.com/andybalholm/brotli"
 	"github.com/klauspost/compress/gzip"
@@ -14,6 +13,8 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/parquet-go/parquet-go/format"
 	"github.com/pierrec/lz4/v4"
+
+	"github.com/icefs/icefs/internal/spare"
 )
 
 const (
@@ -27,11 +28,22 @@ const (
 	slack = 64
 )
 
-// sharedZstd is safe for concurrent use, and keeps only scratch space.
-var sharedZstd = sync.OnceValues(func() (*zstd.Decoder, error) { //nolint:gochecknoglobals // costly to set up, and has no observable state
-	return zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecodeAllCapLimit(true),
-		zstd.WithDecoderLowmem(false), zstd.WithDecoderMaxMemory(MaxSize+slack))
-})
+// zstdDecoders keeps only scratch space. One decoder shared between goroutines
+// would take turns among its states, and find each gone from the processor's cache.
+var zstdDecoders spare.Stack[*zstd.Decoder] //nolint:gochecknoglobals // costly to set up, and has no observable state
+
+func decodeZstd(dst, src []byte) (_ []byte, err error) {
+	decoder := zstdDecoders.Get()
+	if *decoder == nil {
+		*decoder, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecodeAllCapLimit(true),
+			zstd.WithDecoderLowmem(false), zstd.WithDecoderMaxMemory(MaxSize+slack))
+		if err != nil {
+			return nil, err
+		}
+	}
+	defer zstdDecoders.Put(decoder)
+	return (*decoder).DecodeAll(src, dst)
+}
 
 // Decompress returns the size bytes that src holds, in dst if it has the
 // capacity. An uncompressed src is returned as it is.
@@ -62,11 +74,7 @@ func decompress(codec format.CompressionCodec, dst, src []byte, size int) ([]byt
 		if !trusted {
 			return streamZstd(dst, src, size)
 		}
-		decoder, err := sharedZstd()
-		if err != nil {
-			return nil, err
-		}
-		return decoder.DecodeAll(src, dst)
+		return decodeZstd(dst, src)
 	case format.Gzip:
 		r, err := gzip.NewReader(bytes.NewReader(src))
 		if err != nil {

@@ -63,10 +63,14 @@ func Open(ctx context.Context, c *cache.Cache, format Format, schema *iceberg.Sc
 		}
 		result := new([]extent.File)
 		results = append(results, result)
-		group.Go(func() (err error) {
+		measure := func() (err error) {
 			*result, err = f.measure(running, segment)
 			return err
-		})
+		}
+		// A tiny segment takes less time than waking a thread for it. If it fails, the group says why.
+		if !segment.Tiny || measure() != nil {
+			group.Go(measure)
+		}
 	}
 	if err := group.Wait(); err != nil {
 		return nil, err
