@@ -1,6 +1,6 @@
 // Package pagefilter removes deleted rows from a Parquet column chunk page by
-// page, without decoding a value, and pads the result to a size that was
-// promised before the chunk was read.
+// page, without decoding a value. It joins small pages, and pads the result to a
+// size that was promised before the chunk was read.
 //
 // The output is a ZSTD chunk of V1 pages whose frames hold only raw blocks: it
 // costs nothing to compress or decompress, and empty blocks are padding that
@@ -100,7 +100,7 @@ var filters spare.Stack[filter] //nolint:gochecknoglobals // scratch memory only
 // start returns a filter that is about to read the page at the cursor.
 func (c *Chunk) start(at Cursor) *filter {
 	f := filters.Get()
-	f.chunk, f.rows, f.dictionary, f.hasDictionary = c, at.Rows, nil, false
+	f.chunk, f.rows, f.dictionary, f.hasDictionary, f.draft.levels = c, at.Rows, nil, false, 0
 	// A little over the source bytes of one part, so that one read is enough.
 	ratio := min(1, float64(c.Source.Size)/float64(max(c.Uncompressed, 1)))
 	f.walker.Reset(c.Source, at.Source, int(ratio*partSize*1.5))
@@ -122,7 +122,7 @@ func (c *Chunk) Next(ctx context.Context, at Cursor, dst []byte) (Part, Cursor, 
 	next := at
 	// A part ends only where a later one is sure to have a page to pad.
 	// It is long enough to repay loading a dictionary, if it took that.
-	for len(out.bytes) < max(partSize, len(f.dictionary)*3/2) || f.rows >= c.liveEnd() {
+	for len(out.bytes)+f.draft.size() < max(partSize, len(f.dictionary)*3/2) || f.rows >= c.liveEnd() {
 		before := f.walker.Offset()
 		p, err := f.nextPage(ctx)
 		if next.Done = errors.Is(err, io.EOF); next.Done {
@@ -136,7 +136,7 @@ func (c *Chunk) Next(ctx context.Context, at Cursor, dst []byte) (Part, Cursor, 
 		}
 		next.Consumed += f.walker.Offset() - before - int64(p.CompressedSize) + int64(p.UncompressedSize)
 	}
-	if len(out.bytes) == 0 {
+	if f.draft.finish(nil, &out); len(out.bytes) == 0 {
 		return Part{}, at, errors.New("the chunk has no page for its live rows")
 	}
 	next.Source, next.Rows, next.Output = f.walker.Offset(), f.rows, at.Output+int64(len(out.bytes))

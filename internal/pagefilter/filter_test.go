@@ -48,18 +48,25 @@ func TestFilteredRunsKeepTheirValuesAndNeverGrow(t *testing.T) {
 	var w runWriter
 	for range 5000 {
 		width := random.IntN(page.MaxWidth + 1)
-		src, count := randomRuns(random, width)
-		var keep []Span
 		var want []uint32
-		percent := []int{2, 50, 98, 100}[random.IntN(4)]
-		for i, v := range decode(t, src, width, count) {
-			if random.IntN(100) < percent {
-				keep, want = extend(keep, int32(i), int32(i+1)), append(want, v)
+		var size int
+		w.start(width)
+		for range 1 + random.IntN(3) { // pages
+			src, count := randomRuns(random, width)
+			var keep []Span
+			percent := []int{2, 50, 98, 100}[random.IntN(4)]
+			for i, v := range decode(t, src, width, count) {
+				if random.IntN(100) < percent {
+					keep, want = extend(keep, int32(i), int32(i+1)), append(want, v)
+				}
 			}
+			if err := w.add(src, keep); err != nil {
+				t.Fatal(err)
+			}
+			size += len(src)
 		}
-		got, err := w.filter(nil, src, width, keep)
-		if err != nil || len(got) > len(src) || !slices.Equal(decode(t, got, width, len(want)), want) {
-			t.Fatalf("width %d: %d bytes became %d with other values, or the error %v", width, len(src), len(got), err)
+		if got := w.finish(); len(got) > size || !slices.Equal(decode(t, got, width, len(want)), want) {
+			t.Fatalf("width %d: %d bytes became %d, or other values", width, size, len(got))
 		}
 	}
 }

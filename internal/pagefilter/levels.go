@@ -20,10 +20,10 @@ type filter struct {
 
 	levels, values []Span
 	batch          [1024]uint32
-	runs           runWriter
+	draft          draft
 	pieces         [][]byte
 
-	plain, encodedLevels, encodedValues []byte
+	plain []byte
 
 	// The dictionary is held only for a chunk that is made PLAIN.
 	hasDictionary                bool

@@ -26,24 +26,22 @@ type runWriter struct {
 	repeats     int
 }
 
-// filterSized is filter, with the result's length before it in four bytes.
-func (w *runWriter) filterSized(dst, src []byte, width int, keep []Span) ([]byte, error) {
-	start := len(dst)
-	dst, err := w.filter(append(dst, 0, 0, 0, 0), src, width, keep)
-	if err == nil {
-		binary.LittleEndian.PutUint32(dst[start:], uint32(len(dst)-start-4))
-	}
-	return dst, err
+// start begins a stream of values of a bit width.
+func (w *runWriter) start(width int) {
+	w.out, w.width, w.packedCount, w.repeats = w.out[:0], width, 0, 0
+	w.packed.reset()
 }
 
-// filter appends the runs that hold the kept values of src.
-func (w *runWriter) filter(dst, src []byte, width int, keep []Span) ([]byte, error) {
-	w.out, w.width, w.packedCount, w.repeats = dst, width, 0, 0
-	w.packed.reset(len(src))
+func (w *runWriter) size() int { return len(w.out) + w.packed.at }
+
+// add appends the kept values of the runs in src.
+func (w *runWriter) add(src []byte, keep []Span) error {
+	width := w.width
+	w.packed.reserve(len(src))
 	for first := 0; len(keep) > 0; {
 		run, rest, err := page.NextRun(src, width)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		end, kept := first+run.Count, 0
 		for len(keep) > 0 && int(keep[0].Start) < end {
@@ -64,12 +62,17 @@ func (w *runWriter) filter(dst, src []byte, width int, keep []Span) ([]byte, err
 		}
 		src, first = rest, end
 	}
+	return nil
+}
+
+// finish ends the stream, and returns it until the next start.
+func (w *runWriter) finish() []byte {
 	for ; w.packedCount%8 != 0; w.packedCount++ {
-		w.packed.put(0, width)
+		w.packed.put(0, w.width)
 	}
 	w.closePacked()
 	w.closeRepeated()
-	return w.out, nil
+	return w.out
 }
 
 func (w *runWriter) repeat(value uint32, count int) {
@@ -113,12 +116,16 @@ type bitWriter struct {
 	count  uint   // how many of them there are, under 8
 }
 
-// reset makes room for size bytes, a last group's padding and a word's overrun.
-func (w *bitWriter) reset(size int) {
-	if size += page.MaxWidth + 16; size > len(w.buffer) {
-		w.buffer = make([]byte, size+size/4)
-	}
+func (w *bitWriter) reset() {
 	w.at, w.held, w.count = 0, 0, 0
+	w.reserve(0)
+}
+
+// reserve makes room for size more bytes, a last group's padding and a word's overrun.
+func (w *bitWriter) reserve(size int) {
+	if size += w.at + page.MaxWidth + 16; size > len(w.buffer) {
+		w.buffer = append(make([]byte, 0, size+size/2), w.buffer[:w.at]...)[:size+size/2]
+	}
 }
 
 // put writes the n lowest bits of v, whose other bits are zero.

@@ -24,6 +24,7 @@ func (f *filter) filterPage(ctx context.Context, p *page.Page, out *output) erro
 	if p.Type == format.DictionaryPage {
 		parts, err := p.Open(c.Codec, 0, 0, &f.plain)
 		if err == nil {
+			f.draft.finish(nil, out)
 			out.add(page.Header{Type: p.Type, Values: p.Values, Encoding: p.Encoding}, [][]byte{parts.Values})
 		}
 		return err
@@ -47,41 +48,45 @@ func (f *filter) filterPage(ctx context.Context, p *page.Page, out *output) erro
 			return err
 		}
 	}
+	if s := f.shapeOf(p.Encoding, parts.Values); f.draft.levels == 0 || s != f.draft.shape {
+		f.draft.finish(nil, out)
+		f.draft.start(s, c.MaxRep, c.outputMaxDef())
+	}
 	if err := f.filterLevels(parts); err != nil {
 		return err
 	}
-	f.pieces = append(f.pieces[:0], f.encodedLevels)
-	encoding, err := f.filterValues(p.Encoding, parts.Values, values)
-	if err != nil {
+	f.pieces = f.pieces[:0]
+	if err := f.filterValues(p.Encoding, parts.Values, values); err != nil {
 		return fmt.Errorf("%s values: %w", p.Encoding, err)
 	}
-	out.add(page.Header{
-		Type: format.DataPage, Values: total(f.levels),
-		Encoding: encoding, DefEncoding: format.RLE, RepEncoding: format.RLE,
-	}, f.pieces)
+	f.draft.addPlain(f.pieces, out)
 	return nil
 }
 
-func (f *filter) filterLevels(parts page.Parts) (err error) {
-	c := f.chunk
-	out := f.encodedLevels[:0]
-	if c.MaxRep > 0 {
-		if out, err = f.runs.filterSized(out, parts.Rep, page.LevelWidth(c.MaxRep), f.levels); err != nil {
+func (c *Chunk) outputMaxDef() int {
+	if c.FlipOptional {
+		return 1 - c.MaxDef
+	}
+	return c.MaxDef
+}
+
+func (f *filter) filterLevels(parts page.Parts) error {
+	c, d := f.chunk, &f.draft
+	count := total(f.levels)
+	if d.levels += count; c.MaxRep > 0 {
+		if err := d.rep.add(parts.Rep, f.levels); err != nil {
 			return fmt.Errorf("repetition levels: %w", err)
 		}
 	}
-	switch {
-	case c.FlipOptional && c.MaxDef == 0:
-		out = AppendLevels(out, 1, total(f.levels))
-	case c.FlipOptional || c.MaxDef == 0:
-	case c.Plain:
-		out = AppendLevels(out, byte(c.MaxDef), total(f.levels))
+	switch maxDef := c.outputMaxDef(); {
+	case maxDef == 0:
+	case c.FlipOptional || c.Plain:
+		d.def.repeat(uint32(maxDef), count)
 	default:
-		if out, err = f.runs.filterSized(out, parts.Def, page.LevelWidth(c.MaxDef), f.levels); err != nil {
+		if err := d.def.add(parts.Def, f.levels); err != nil {
 			return fmt.Errorf("definition levels: %w", err)
 		}
 	}
-	f.encodedLevels = out
 	return nil
 }
 
@@ -94,42 +99,46 @@ func AppendLevels(dst []byte, level byte, count int) []byte {
 	return dst
 }
 
-// filterValues adds the kept values to f.pieces and returns their encoding.
-func (f *filter) filterValues(encoding format.Encoding, data []byte, keep []Span) (_ format.Encoding, err error) {
-	physical := f.chunk.Physical
-	out := f.encodedValues[:0]
+// shapeOf says what becomes of a page's values.
+func (f *filter) shapeOf(encoding format.Encoding, data []byte) shape {
+	switch {
+	// BYTE_STREAM_SPLIT is the same size as PLAIN, which more readers know.
+	case encoding == format.ByteStreamSplit, indexed(encoding) && f.chunk.Plain:
+		return shape{encoding: format.Plain}
+	case !indexed(encoding):
+		return shape{encoding: encoding}
+	case len(data) == 0: // a page of nulls need not say its bit width
+		return shape{encoding, 1}
+	}
+	return shape{encoding, int(data[0])}
+}
+
+// filterValues adds the kept values to the draft, or those that it need not copy to f.pieces.
+func (f *filter) filterValues(encoding format.Encoding, data []byte, keep []Span) (err error) {
+	physical, d := f.chunk.Physical, &f.draft
 	switch {
 	case indexed(encoding) && f.chunk.Plain:
-		encoding = format.Plain
-		out, err = f.lookUp(out, data, keep)
+		d.plain, err = f.lookUp(d.plain, data, keep)
 	case indexed(encoding):
-		if len(data) == 0 { // a page of nulls need not say its bit width
-			data = []byte{1}
-		}
-		out, err = f.runs.filter(append(out, data[0]), data[1:], int(data[0]), keep)
+		err = d.runs.add(data[min(1, len(data)):], keep)
 	case encoding == format.RLE && physical == format.Boolean:
 		if len(keep) > 0 {
-			if data, _, err = page.CutRuns(data); err != nil {
-				return 0, err
+			if data, _, err = page.CutRuns(data); err == nil {
+				err = d.runs.add(data, keep)
 			}
 		}
-		out, err = f.runs.filterSized(out, data, 1, keep)
 	case encoding == format.Plain && physical == format.Boolean:
-		out, err = f.filterBooleans(out, data, keep)
+		err = filterBooleans(&d.booleans, data, keep)
 	case encoding == format.Plain && physical == format.ByteArray:
-		return encoding, f.filterByteArrays(data, keep)
+		err = f.filterByteArrays(data, keep)
 	case encoding == format.Plain:
-		return encoding, f.filterFixed(data, keep)
+		err = f.filterFixed(data, keep)
 	case encoding == format.ByteStreamSplit && f.width() > 0:
-		encoding = format.Plain // the same size, and more readers know it
-		out, err = joinStreams(out, data, f.width(), keep)
+		d.plain, err = joinStreams(d.plain, data, f.width(), keep)
 	default:
 		err = errors.New("the footer does not list this encoding, or it does not suit the type")
 	}
-	if err == nil {
-		f.encodedValues, f.pieces = out, append(f.pieces, out)
-	}
-	return encoding, err
+	return err
 }
 
 // width is the size of one value, or zero if it is not whole bytes or varies.
@@ -190,16 +199,15 @@ func skipByteArrays(data []byte, offset int, n int32) int {
 	return offset
 }
 
-func (f *filter) filterBooleans(dst, data []byte, keep []Span) ([]byte, error) {
+func filterBooleans(w *bitWriter, data []byte, keep []Span) error {
 	if end(keep) > 8*len(data) {
-		return nil, errFewValues
+		return errFewValues
 	}
-	w := &f.runs.packed
-	w.reset(len(data))
+	w.reserve(len(data))
 	for _, span := range keep {
 		w.copy(data, int(span.Start), int(span.End-span.Start))
 	}
-	return append(dst, w.take()...), nil
+	return nil
 }
 
 // joinStreams turns BYTE_STREAM_SPLIT, which stores every value's first byte,
@@ -209,10 +217,10 @@ func joinStreams(dst, data []byte, width int, keep []Span) ([]byte, error) {
 	if end(keep) > count || len(data)%width != 0 {
 		return nil, errFewValues
 	}
-	size := total(keep) * width
-	dst = slices.Grow(dst, size)[:size]
+	start, size := len(dst), total(keep)*width
+	dst = slices.Grow(dst, size)[:start+size]
 	for stream := range width {
-		at := stream
+		at := start + stream
 		for _, span := range keep {
 			for _, b := range data[stream*count:][span.Start:span.End] {
 				dst[at] = b
