@@ -42,6 +42,7 @@ linters:
             - "**/internal/cores/*.go"
             - "**/internal/durable/*.go"
             - "**/internal/extent/*.go"
+            - "**/internal/gcpace/*.go"
             - "**/internal/guard/*.go"
             - "**/internal/ingest/literal/*.go"
             - "**/internal/proc/*.go"

@@ -3,15 +3,13 @@ package main
 import (
 	"os"
 	"runtime/debug"
+
+	_ "github.com/icefs/icefs/internal/gcpace" // paces the collector below the limit
 )
 
 const (
 	defaultMemory = 512 << 20
 	leastMemory   = 64 << 20
-
-	// gcPercent lets a small heap grow further between collections, each of which
-	// also empties the pools of page buffers. The memory limit bounds a large one.
-	gcPercent = 300
 )
 
 // cacheMemory and workMemory share --memory out. The rest is for requests in
@@ -26,9 +24,6 @@ func (g *globals) limitMemory() error {
 	}
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(int64(g.memory) / 8 * 5)
-	}
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
 	}
 	return nil
 }
