@@ -25,7 +25,8 @@ func (metaDir) List(context.Context) ([]Entry, error) {
 }
 
 func (d metaDir) Lookup(ctx context.Context, name string) (Node, error) {
-	if _, err := d.table.current(ctx); err != nil {
+	seen, err := d.table.current(ctx)
+	if err != nil {
 		return nil, err
 	}
 	switch name {
@@ -41,10 +42,11 @@ func (d metaDir) Lookup(ctx context.Context, name string) (Node, error) {
 	if !known || !slices.Contains(metatable.Names(), stem) {
 		return nil, noSuchName(name)
 	}
+	head, _ := d.table.view(seen, headName(seen.meta, d.table.head(seen)))
 	return rowsFile{
 		info: d.table.changing(KindFile), cache: d.table.tree.config.Cache, format: f,
 		rows: func(ctx context.Context) (rows, error) { return d.rows(ctx, stem) },
-		fail: func(_ context.Context, err error) error { return readFailure(err) },
+		fail: func(ctx context.Context, err error) error { return failure(ctx, err, head) },
 	}, nil
 }
 

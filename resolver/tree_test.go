@@ -201,6 +201,31 @@ func TestAMissingFileIsNotAMissingName(t *testing.T) {
 	}
 }
 
+func TestMetadataOfAHeadThatExpiredSinceTheLastRefreshIsStale(t *testing.T) {
+	for _, expired := range []bool{false, true} {
+		table := orders(t)
+		source, err := catalog.OpenFolder(t.Context(), catalog.Options{Source: table.Dir, Refresh: time.Hour})
+		f := open(t, table.Dir, func(f *fixture) { f.config.Source = source })
+		f.check(err)
+		f.readlink("current")
+		doomed, _ := filepath.Glob(table.Dir + "/*/*-list.avro")
+		if expired {
+			table.Compact()
+			table.Update(iceberg.RemoveSnapshots{IDs: []int64{1003}})
+		}
+		for _, path := range doomed {
+			f.check(os.Remove(path))
+		}
+		if _, err := f.read("meta/files.csv"); err == nil || errors.Is(err, resolver.ErrStale) != expired {
+			t.Errorf("expired %t: got %v", expired, err)
+		}
+		// The kernel answers ESTALE by looking the name up again.
+		if _, err := f.read("meta/files.csv"); (err == nil) != expired {
+			t.Errorf("expired %t: a second try gave %v", expired, err)
+		}
+	}
+}
+
 func TestASnapshotNewerThanTheLastRefreshIsFound(t *testing.T) {
 	table := orders(t)
 	source, err := catalog.OpenFolder(t.Context(), catalog.Options{Source: table.Dir, Refresh: time.Hour})

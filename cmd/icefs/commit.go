@@ -75,9 +75,12 @@ func runCommit(cmd *cobra.Command, g *globals, f commitFlags, source string, fil
 			return err
 		}
 		defer discard()
-		sources, err := staging.Sources(path, mode)
+		sources, leftOut, err := staging.Sources(path, mode)
 		if err != nil {
 			return err
+		}
+		for _, name := range leftOut {
+			fmt.Fprintf(os.Stderr, "icefs: leaving out %q, whose name is temporary\n", name)
 		}
 		if path != file {
 			sources[0].Name = file

@@ -19,6 +19,9 @@ func (f *File) Describe() string {
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	for _, index := range f.output {
 		col := f.columns[index]
+		if col.ID == OpFieldID && !f.present[index] && f.given[index] == nil {
+			continue
+		}
 		notes := append(f.describeSource(index), f.describeConventions(col, "")...)
 		_, _ = fmt.Fprintf(table, "  %s\t%s\t%s\n", col.Name, col.Type, strings.Join(notes, "; "))
 	}

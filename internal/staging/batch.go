@@ -20,29 +20,30 @@ type Source struct {
 }
 
 // Sources lists what to commit for a file, or for a folder that is laid out as a batch. Files that
-// are in no mode's folder get the given mode.
-func Sources(path string, mode write.Mode) ([]Source, error) {
+// are in no mode's folder get the given mode. leftOut is as for readBatch.
+func Sources(path string, mode write.Mode) (sources []Source, leftOut []string, err error) {
 	info, err := os.Stat(path)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if !info.IsDir() {
-		return []Source{{Path: path, Name: path, Mode: mode}}, nil
+		return []Source{{Path: path, Name: path, Mode: mode}}, nil, nil
 	}
 	if err := checkFinished(path); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	sources, _, err := readBatch(path)
+	sources, leftOut, err = readBatch(path)
 	for i := range sources {
 		sources[i].Name = filepath.Join(path, sources[i].Name)
 		if sources[i].Mode == write.Append {
 			sources[i].Mode = mode
 		}
 	}
-	return sources, err
+	return sources, leftOut, err
 }
 
-// readBatch lists a batch's files, and the paths of those that it leaves out as temporary.
+// readBatch lists a batch's files, and the paths of those that it leaves out as temporary
+// and that a user could miss: not the empty ones, nor Hadoop's checksums.
 func readBatch(dir string) (sources []Source, leftOut []string, err error) {
 	err = fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || name == "." {
@@ -57,7 +58,9 @@ func readBatch(dir string) (sources []Source, leftOut []string, err error) {
 		}
 		replaced, replacing := replaces(name)
 		if temporary(name) || replacing && exists(filepath.Join(dir, replaced)) {
-			leftOut = append(leftOut, path)
+			if info, err := entry.Info(); err == nil && info.Size() > 0 && !strings.HasSuffix(name, ".crc") {
+				leftOut = append(leftOut, path)
+			}
 			return nil
 		}
 		folders := strings.Split(name, "/")

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"strings"
 	"syscall"
 
 	"github.com/icefs/icefs/internal/catalog"
@@ -109,15 +108,13 @@ func (a *Area) accept(j *job, line logLine) {
 	a.warn(j, j.remove())
 }
 
-// keepLeftOut keeps what a committed batch had under temporary names, besides Hadoop's checksums.
+// keepLeftOut keeps what a committed batch had under temporary names.
 func (a *Area) keepLeftOut(j *job) {
 	_, leftOut, err := j.sources()
 	a.warn(j, ignoreMissing(err))
 	for _, file := range leftOut {
-		if info, err := os.Lstat(file); err == nil && info.Size() > 0 && !strings.HasSuffix(file, ".crc") {
-			_, err := a.state.keep(file, file, fmt.Errorf("%s was committed without this file, whose name is temporary", j.Path))
-			a.warn(j, err)
-		}
+		_, err := a.state.keep(file, file, fmt.Errorf("%s was committed without this file, whose name is temporary", j.Path))
+		a.warn(j, err)
 	}
 }
 

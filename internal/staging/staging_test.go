@@ -400,7 +400,7 @@ func TestAFolderWithAnUnfinishedFileIsNoSource(t *testing.T) {
 	f := newFixture(t)
 	f.must(errors.Join(f.area.Mkdir("batch/b"), f.put("batch/b/x.csv", twoRows)))
 	defer f.open("batch/b/y.csv", twoRows).Release()
-	_, err := Sources(f.area.waitingPath("batch/b"), write.Append)
+	_, _, err := Sources(f.area.waitingPath("batch/b"), write.Append)
 	f.wantErrno(err, syscall.EBUSY)
 }
 
