@@ -15,18 +15,12 @@ import (
 	"github.com/icefs/icefs/resolver"
 )
 
-// largeText is the size from which a text file's first reader bypasses the kernel's cache.
-const largeText = 64 << 20
-
 // file is a virtual file. Its bytes never change, so the kernel keeps its pages between opens.
 type file struct {
 	node
 	size int64
 	// remote means that reading ahead would fetch columns that nobody asked for.
 	remote bool
-	// stream is set until the first open of large text, which is mostly read once from end to end.
-	// Filling the kernel's cache would slow that reader down, and push other files out.
-	stream atomic.Bool
 	// content is nil after a sweep, and is then opened again.
 	content atomic.Pointer[resolver.Content]
 	readers atomic.Int32
@@ -45,9 +39,6 @@ func (d *dir) lookupFile(ctx context.Context, name string, source resolver.File,
 		f = &file{size: content.Size()}
 		if content, ok := content.(interface{ Remote() bool }); ok {
 			f.remote = content.Remote()
-		}
-		if content, ok := content.(interface{ Text() bool }); ok {
-			f.stream.Store(content.Text() && f.size >= largeText)
 		}
 		f.content.Store(&content)
 		d.adopt(ctx, name, source, f, &f.node)
@@ -72,7 +63,7 @@ func (f *file) Open(request context.Context, flags uint32) (gofs.FileHandle, uin
 	f.readers.Add(1)
 	f.server.openFiles.Add(1)
 	held := f.server.pins.hold(f.server.processes.of(request), f.path)
-	if (f.remote || f.stream.Swap(false)) && f.server.mapsDirect.Load() {
+	if f.remote && f.server.mapsDirect.Load() {
 		return &held, fuse.FOPEN_DIRECT_IO | fuse.FOPEN_NOFLUSH, 0
 	}
 	return &held, fuse.FOPEN_KEEP_CACHE | fuse.FOPEN_NOFLUSH, 0

@@ -26,14 +26,12 @@ type oneFile struct {
 	opens  *int
 	read   func(p []byte) (int, error)
 	origin string
-	text   bool
 }
 
 func (f oneFile) Info() resolver.Info {
 	return resolver.Info{Kind: f.kind, Immutable: true, Origin: f.origin}
 }
 func (f oneFile) Size() int64 { return *f.size }
-func (f oneFile) Text() bool  { return f.text }
 
 func (f oneFile) ReadAt(_ context.Context, p []byte, _ int64) (int, error) { return f.read(p) }
 
@@ -106,33 +104,6 @@ func TestAReadIsWholeOrFails(t *testing.T) {
 				t.Errorf("the log has %q", k.log.String())
 			}
 		})
-	}
-}
-
-func TestOnlyTheFirstOpenOfLargeTextBypassesTheKernelsCache(t *testing.T) {
-	for _, c := range []struct {
-		text, mapsDirect bool
-		size             int64
-		want             string
-	}{
-		{true, true, largeText, "[true false]"},
-		{true, true, largeText - 1, "[false false]"},
-		{false, true, largeText, "[false false]"},
-		{true, false, largeText, "[false false]"},
-	} {
-		k := lookUp(t, oneFile{size: &c.size, opens: new(int), text: c.text})
-		k.server.mapsDirect.Store(c.mapsDirect)
-		var direct []bool
-		for range 2 {
-			var out fuse.OpenOut
-			if status := k.raw.Open(nil, &fuse.OpenIn{InHeader: fuse.InHeader{NodeId: k.node}}, &out); !status.Ok() {
-				t.Fatal(status)
-			}
-			direct = append(direct, out.OpenFlags&fuse.FOPEN_DIRECT_IO != 0)
-		}
-		if fmt.Sprint(direct) != c.want {
-			t.Errorf("%+v: direct %v", c, direct)
-		}
 	}
 }
 

@@ -83,7 +83,7 @@ func (f rowsFile) Open(ctx context.Context) (Content, error) {
 	if err != nil {
 		return nil, f.fail(ctx, err)
 	}
-	return content{File: file, format: f.format, fail: f.fail}, nil
+	return content{File: file, fail: f.fail}, nil
 }
 
 func (f rowsFile) open(ctx context.Context) (extent.File, error) {
@@ -122,8 +122,7 @@ func (f rowsFile) writeTo(ctx context.Context, w io.Writer) error {
 
 type content struct {
 	extent.File
-	format format
-	fail   func(context.Context, error) error
+	fail func(context.Context, error) error
 }
 
 func (c content) ReadAt(ctx context.Context, p []byte, off int64) (int, error) {
@@ -140,9 +139,6 @@ func (c content) Remote() bool {
 	file, knows := c.File.(interface{ Remote() bool })
 	return knows && file.Remote()
 }
-
-// Text reports whether the content is lines of text, which programs tend to read in order.
-func (c content) Text() bool { return c.format != formatParquet }
 
 // smallFile is a file that is made whole, in memory, each time it is opened.
 type smallFile struct {
