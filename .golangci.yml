@@ -344,6 +344,7 @@ linters:
             - github.com/icefs/icefs/internal/parquetin$
             - github.com/icefs/icefs/internal/parquetout$
             - github.com/icefs/icefs/internal/scan$
+            - github.com/icefs/icefs/internal/spare$
         storage:
           files: ["**/internal/storage/*.go", "!$test"]
           list-mode: lax

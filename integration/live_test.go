@@ -184,7 +184,9 @@ func TestAStalledTableHoldsUpOnlyItsOwnReaders(t *testing.T) {
 				t.Fatalf("%q did not stall: %v", command, err)
 			}
 		}
-		// A signal that is not meant to stop it must not fail its request.
+		// Signals that are not meant to end it, such as those of Ctrl-Z and fg, must not fail its request.
+		_ = stuck.Process.Signal(syscall.SIGTSTP)
+		time.Sleep(100 * time.Millisecond)
 		_ = stuck.Process.Signal(syscall.SIGCONT)
 		u.sh(fmt.Sprintf("cd %s; ls -l db; cp %s db/well/staging/%s.csv; cat db/well/current/all.csv; icefs status .", m.dir, rows, table))
 		select {

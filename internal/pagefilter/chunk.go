@@ -121,8 +121,7 @@ func (c *Chunk) Next(ctx context.Context, at Cursor, dst []byte) (Part, Cursor, 
 	out := output{bytes: dst[:0]}
 	next := at
 	// A part ends only where a later one is sure to have a page to pad.
-	// It is long enough to repay loading a dictionary, if it took that.
-	for len(out.bytes)+f.draft.size() < max(partSize, len(f.dictionary)*3/2) || f.rows >= c.liveEnd() {
+	for !f.partIsFull(&out, next.Consumed-at.Consumed) || f.rows >= c.liveEnd() {
 		before := f.walker.Offset()
 		p, err := f.nextPage(ctx)
 		if next.Done = errors.Is(err, io.EOF); next.Done {
@@ -147,6 +146,14 @@ func (c *Chunk) Next(ctx context.Context, at Cursor, dst []byte) (Part, Cursor, 
 	next.Output += padding
 	part, err := out.pad(padding)
 	return part, next, err
+}
+
+// partIsFull makes a part long enough to repay loading a dictionary, if it took
+// that. One that has shrunk much ends sooner, before its padding outgrows a page.
+func (f *filter) partIsFull(out *output, consumed int64) bool {
+	size := len(out.bytes) + f.draft.size()
+	begun := size > 0 || f.draft.levels > 0
+	return size >= max(partSize, len(f.dictionary)*3/2) || begun && !f.chunk.Plain && consumed >= maxPadding/2
 }
 
 func (c *Chunk) liveEnd() int64 { return int64(c.Live[len(c.Live)-1].End) }

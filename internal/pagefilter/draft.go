@@ -29,8 +29,8 @@ type draft struct {
 // shape is what two pages must share to be joined.
 type shape struct {
 	encoding format.Encoding
-	// indexWidth is in bits, for a dictionary's indices.
-	indexWidth int
+	// runWidth is in bits, for a dictionary's indices or RLE booleans.
+	runWidth int
 }
 
 // start begins a page with levels up to the given ones.
@@ -39,9 +39,7 @@ func (d *draft) start(s shape, maxRep, maxDef int) {
 	d.rep.start(page.LevelWidth(maxRep))
 	d.def.start(page.LevelWidth(maxDef))
 	d.booleans.reset()
-	if d.runs.start(s.indexWidth); s.encoding == format.RLE {
-		d.runs.start(1)
-	}
+	d.runs.start(s.runWidth)
 }
 
 // size is about that of the page so far.
@@ -85,7 +83,7 @@ func (d *draft) finish(values [][]byte, out *output) {
 	}
 	switch {
 	case indexed(d.encoding):
-		d.pieces = append(d.pieces, []byte{byte(d.indexWidth)}, d.runs.finish())
+		d.pieces = append(d.pieces, []byte{byte(d.runWidth)}, d.runs.finish())
 	case d.encoding == format.RLE:
 		addSized(&d.runs)
 	default:

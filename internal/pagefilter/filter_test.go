@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"errors"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -68,6 +69,50 @@ func TestFilteredRunsKeepTheirValuesAndNeverGrow(t *testing.T) {
 		if got := w.finish(); len(got) > size || !slices.Equal(decode(t, got, width, len(want)), want) {
 			t.Fatalf("width %d: %d bytes became %d, or other values", width, size, len(got))
 		}
+	}
+}
+
+func TestAGroupLeftOpenAndOneCutShortFitTheBuffer(t *testing.T) {
+	const width = page.MaxWidth
+	for spare := range 64 { // decides how full the buffer gets
+		for count := 1; count < 40; count++ {
+			var w runWriter
+			w.start(width)
+			first := append([]byte{1<<1 | 1}, make([]byte, width+spare)...)
+			second := binary.AppendUvarint([]byte{7 << 1, 5, 0, 0, 0}, uint64((count+7)/8)<<1|1)
+			second = append(second, make([]byte, count*width/8)...)
+			if err := errors.Join(w.add(first, []Span{{0, 1}}), w.add(second, []Span{{0, int32(7 + count)}})); err != nil {
+				t.Fatal(err)
+			}
+			want := slices.Concat([]uint32{0, 5, 5, 5, 5, 5, 5, 5}, make([]uint32, count))
+			if got := decode(t, w.finish(), width, len(want)); !slices.Equal(got, want) {
+				t.Fatalf("got %v, want %v", got, want)
+			}
+		}
+	}
+}
+
+// Statistics in page headers can be most of a chunk, and all become padding.
+func TestSmallPagesAreJoinedAndTheirPaddingIsSpread(t *testing.T) {
+	const pages = 400_000
+	h := page.Header{Type: format.DataPage, UncompressedSize: 4, CompressedSize: 4, Values: 1}
+	wordy := append(h.Append(nil, 120), "word"...)
+	c := chunkOf(bytes.Repeat(wordy, pages), pages, Span{1, pages})
+	c.Size = Bound(c.Uncompressed, 0) + pages
+	filtered, err := filterAll(t.Context(), c)
+	if err != nil {
+		t.Fatal(err)
+	}
+	count, largest := 0, 0
+	for rest := filtered; len(rest) > 0; count++ {
+		var p page.Page
+		if p, rest, err = page.Next(rest); err != nil {
+			t.Fatal(err)
+		}
+		largest = max(largest, p.CompressedSize)
+	}
+	if count > 20 || largest > maxPadding || !bytes.Equal(valuesOf(t, c, filtered), bytes.Repeat([]byte("word"), pages-1)) {
+		t.Errorf("%d pages, the largest of %d bytes, or other values", count, largest)
 	}
 }
 

@@ -121,9 +121,10 @@ func (w *bitWriter) reset() {
 	w.reserve(0)
 }
 
-// reserve makes room for size more bytes, a last group's padding and a word's overrun.
+// reserve makes room for size more bytes, two groups to be completed (the one left
+// open before them and the last), and a word's overrun.
 func (w *bitWriter) reserve(size int) {
-	if size += w.at + page.MaxWidth + 16; size > len(w.buffer) {
+	if size += w.at + 2*page.MaxWidth + 16; size > len(w.buffer) {
 		w.buffer = append(make([]byte, 0, size+size/2), w.buffer[:w.at]...)[:size+size/2]
 	}
 }

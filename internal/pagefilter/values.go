@@ -105,9 +105,9 @@ func (f *filter) shapeOf(encoding format.Encoding, data []byte) shape {
 	// BYTE_STREAM_SPLIT is the same size as PLAIN, which more readers know.
 	case encoding == format.ByteStreamSplit, indexed(encoding) && f.chunk.Plain:
 		return shape{encoding: format.Plain}
-	case !indexed(encoding):
+	case encoding == format.Plain:
 		return shape{encoding: encoding}
-	case len(data) == 0: // a page of nulls need not say its bit width
+	case encoding == format.RLE, len(data) == 0: // a page of nulls need not say its bit width
 		return shape{encoding, 1}
 	}
 	return shape{encoding, int(data[0])}

@@ -79,9 +79,10 @@ func AskedToStop(tid int) bool {
 	own, known := labelled(data, "SigPnd", 16)
 	shared, _ := labelled(data, "ShdPnd", 16)
 	blocked, _ := labelled(data, "SigBlk", 16)
-	// The kernel turns every fatal signal into a pending SIGKILL.
+	// The kernel turns every fatal signal into a pending SIGKILL. Ctrl-Z is left out: the program
+	// would get EINTR when it resumes, and many take that for the end of a file.
 	const stopping = 1<<(syscall.SIGKILL-1) | 1<<(syscall.SIGINT-1) | 1<<(syscall.SIGTERM-1) | 1<<(syscall.SIGHUP-1) |
-		1<<(syscall.SIGQUIT-1) | 1<<(syscall.SIGALRM-1) | 1<<(syscall.SIGTSTP-1)
+		1<<(syscall.SIGQUIT-1) | 1<<(syscall.SIGALRM-1)
 	return !known || (own|shared)&^blocked&stopping != 0
 }
 

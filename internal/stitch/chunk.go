@@ -13,6 +13,7 @@ import (
 	"github.com/icefs/icefs/internal/extent"
 	"github.com/icefs/icefs/internal/page"
 	"github.com/icefs/icefs/internal/pagefilter"
+	"github.com/icefs/icefs/internal/spare"
 )
 
 // progress is what reading a chunk has found out. Losing it costs only time.
@@ -79,7 +80,7 @@ func (c placed) pagesFrom(start int64) page.Source {
 }
 
 // walkers keeps the buffers that checksums are verified in.
-var walkers = sync.Pool{New: func() any { return new(page.Walker) }} //nolint:gochecknoglobals // scratch memory only
+var walkers spare.Stack[page.Walker] //nolint:gochecknoglobals // scratch memory only
 
 // splice copies from the data file. Most readers ignore page checksums, so they
 // are verified here, up to the end of the last page that the range touches.
@@ -98,7 +99,7 @@ func (c placed) splice(ctx context.Context, p []byte, off int64) error {
 			return nil
 		}
 	}
-	w := walkers.Get().(*page.Walker)
+	w := walkers.Get()
 	defer walkers.Put(w)
 	defer w.Reset(page.Source{}, 0, 0)
 	for w.Reset(source, verified, 0); w.Offset() < off+int64(len(p)); {

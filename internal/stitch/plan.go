@@ -165,7 +165,7 @@ func (p *plan) place(t *target) {
 		if p.size += c.room; large {
 			p.size = alignUp(p.size)
 		}
-		if c.slot >= guardFrom {
+		if c.dictionary.uncompressed+c.slot >= guardFrom {
 			p.size += guardBytes
 		}
 		p.footerRoom += c.footerRoom(&t.leaves[c.column])
@@ -228,7 +228,8 @@ func (c placed) decide(footer *parquetin.File, m match) (rest func(context.Conte
 		return c.planUnfilterable, nil
 	}
 	pages, known := c.stored.pageLimit(&footer.Meta.RowGroups[g.index].Columns[m.node.Column])
-	if known && !c.maySpliceDictionary() {
+	splice := c.maySpliceDictionary()
+	if known && !splice {
 		c.setSlot(pages)
 		return nil, nil
 	}
@@ -236,7 +237,7 @@ func (c placed) decide(footer *parquetin.File, m match) (rest func(context.Conte
 		if !known {
 			pages, err = c.countPages(ctx)
 		}
-		if err == nil && c.maySpliceDictionary() {
+		if err == nil && splice {
 			err = c.findDictionary(ctx)
 		}
 		c.setSlot(pages)

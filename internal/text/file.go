@@ -64,12 +64,15 @@ func Open(ctx context.Context, c *cache.Cache, format Format, schema *iceberg.Sc
 		result := new([]extent.File)
 		results = append(results, result)
 		measure := func() (err error) {
+			defer guard.Recover(&err)
 			*result, err = f.measure(running, segment)
 			return err
 		}
-		// A tiny segment takes less time than waking a thread for it. If it fails, the group says why.
-		if !segment.Tiny || measure() != nil {
+		// A tiny segment takes less time than waking a thread for it.
+		if !segment.Tiny {
 			group.Go(measure)
+		} else if err := measure(); err != nil {
+			group.Go(func() error { return err })
 		}
 	}
 	if err := group.Wait(); err != nil {
