@@ -30,6 +30,7 @@ type column struct {
 	dictionary       *dictionary
 	dictionaryBuffer []byte
 	loadDictionary   func(context.Context) error // set once its page has been met
+	shared           *sharedDictionaries         // nil unless the source shares
 	maxCodes         int                         // see Source
 
 	// ahead holds decoded levels of a repeated column, where the end of a row
@@ -75,12 +76,12 @@ func (c *column) nextPage(ctx context.Context, skip int64) (skipped int64, err e
 	}
 }
 
-func (c *column) open(ctx context.Context, from *pageStream, h page.Header, buffer *[]byte) (page.Parts, error) {
+func (c *column) open(ctx context.Context, from *pageStream, h page.Header, buffer *[]byte, pool *Pool) (page.Parts, error) {
 	p, err := from.body(ctx, h)
 	if err != nil {
 		return page.Parts{}, err
 	}
-	*buffer = c.pages.pool.fit(*buffer, h.UncompressedSize+decompressSlack)
+	*buffer = pool.fit(*buffer, h.UncompressedSize+decompressSlack)
 	return p.Open(c.codec, c.leaf.Rep, c.leaf.Def, buffer)
 }
 
@@ -88,7 +89,7 @@ func (c *column) open(ctx context.Context, from *pageStream, h page.Header, buff
 const decompressSlack = 32
 
 func (c *column) openPage(ctx context.Context, h page.Header) error {
-	parts, err := c.open(ctx, &c.pages, h, &c.pageBuffer)
+	parts, err := c.open(ctx, &c.pages, h, &c.pageBuffer, c.pages.pool)
 	if err != nil {
 		return err
 	}

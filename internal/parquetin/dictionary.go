@@ -16,15 +16,20 @@ import (
 // smallDictionaryBytes is the size of a dictionary that is not worth putting off.
 const smallDictionaryBytes = 32 << 10
 
-type dictionary struct {
+// entries are the values of a dictionary, which never change.
+type entries struct {
 	data  []byte
 	spans []span // for byte arrays
 	n     int
+}
+
+type dictionary struct {
+	*entries
 	array arrow.Array // its values in the wanted type, once a batch refers to them
 }
 
-func newDictionary(data []byte, n int, leaf stored) (*dictionary, error) {
-	d := &dictionary{data: data, n: n}
+func newEntries(data []byte, n int, leaf stored) (*entries, error) {
+	d := &entries{data: data, n: n}
 	switch {
 	case leaf.physical == format.Boolean:
 		if n > 2 || n > 8*len(data) {
@@ -77,17 +82,33 @@ func (c *column) meetDictionary(ctx context.Context, h page.Header, skipping boo
 	return c.readDictionary(ctx, &c.pages, h)
 }
 
-func (c *column) readDictionary(ctx context.Context, from *pageStream, h page.Header) error {
-	parts, err := c.open(ctx, from, h, &c.dictionaryBuffer)
+func (c *column) readDictionary(ctx context.Context, from *pageStream, h page.Header) (err error) {
+	var values *entries
+	if c.shared == nil || h.UncompressedSize <= smallDictionaryBytes {
+		values, err = c.readEntries(ctx, from, h, &c.dictionaryBuffer, c.pages.pool)
+	} else {
+		start := from.at
+		values, err = c.shared.get(ctx, start, func() (*entries, error) { return c.readEntries(ctx, from, h, new([]byte), nil) })
+		if from.at == start {
+			from.discard(h.CompressedSize)
+		}
+	}
+	if err == nil {
+		c.dictionary = &dictionary{entries: values}
+	}
+	return err
+}
+
+func (c *column) readEntries(ctx context.Context, from *pageStream, h page.Header, buffer *[]byte, pool *Pool) (*entries, error) {
+	parts, err := c.open(ctx, from, h, buffer, pool)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if c.codec == format.Uncompressed { // it lies in the stream's buffer
-		c.dictionaryBuffer = append(c.dictionaryBuffer[:0], parts.Values...)
-		parts.Values = c.dictionaryBuffer
+		*buffer = append((*buffer)[:0], parts.Values...)
+		parts.Values = *buffer
 	}
-	c.dictionary, err = newDictionary(parts.Values, h.Values, c.leaf.stored)
-	return err
+	return newEntries(parts.Values, h.Values, c.leaf.stored)
 }
 
 // indexed reads codes, which are indexes into a dictionary.

@@ -40,7 +40,7 @@ func newDecoder(encoding format.Encoding, data []byte, leaf stored, s *scratch) 
 		if len(data) >= 4 {
 			data = data[4:] // the length, which the page also gives
 		}
-		return newIndexed(&dictionary{data: []byte{0, 1}, n: 2}, data, 1, s), nil
+		return newIndexed(&dictionary{entries: &entries{data: []byte{0, 1}, n: 2}}, data, 1, s), nil
 	case encoding == format.ByteStreamSplit && leaf.width > 0 && leaf.physical != format.Boolean:
 		if len(data)%leaf.width != 0 {
 			return nil, errShortPage

@@ -50,7 +50,8 @@ type File struct {
 	// FooterOffset is where the data ends, and FooterBytes the footer's length.
 	FooterOffset, FooterBytes int64
 
-	notes map[chunkID]notes
+	notes        map[chunkID]notes
+	dictionaries sharedDictionaries
 }
 
 type chunkID struct{ group, column int }

@@ -47,6 +47,9 @@ type Source struct {
 	// array where the file has a dictionary of at most this many values.
 	// Successive batches then share the Data of those values.
 	MaxCodes int
+	// Share is for a read that runs beside others of the same row group. They
+	// then have one copy of each large dictionary.
+	Share bool
 }
 
 // Emit takes a batch that has rows, and their positions, which are valid only
@@ -142,6 +145,9 @@ func (r *groupReader) open() error {
 		c := &column{scratch: shared, leaf: leaf, codec: meta.Codec, unread: meta.NumValues}
 		c.pages = pageStream{read: r.source.Read, pool: r.source.Pool, at: offset, end: offset + length, window: window}
 		c.stored.width, c.codes = leaf.stored.width, vector{width: 4, limit: MaxRowBytes}
+		if r.source.Share {
+			c.shared = &r.file.dictionaries
+		}
 		r.columns = append(r.columns, c)
 	}
 	for _, b := range r.fields {

@@ -88,7 +88,7 @@ func (r *Reader) segment(key string, f *File, request Request, rows parquetin.Ro
 	}
 	if f.Format == iceberg.Parquet && len(request.Filter) == 0 && request.Only == nil {
 		segment.Seek = func(ctx context.Context, skip int64) columnar.Batches {
-			return read(ctx, skip, terms{lend: true, maxCodes: seekCodes})
+			return read(ctx, skip, terms{lend: true, share: true, maxCodes: seekCodes})
 		}
 	}
 	return segment

@@ -145,8 +145,8 @@ func (r *Reader) readFooter(ctx context.Context, f *File) ([]byte, error) {
 
 // terms are what a consumer puts up with for speed, as parquetin.Source defines them.
 type terms struct {
-	lend     bool
-	maxCodes int
+	lend, share bool
+	maxCodes    int
 }
 
 // read emits the chosen rows of one row group. An Avro file is one row group.
@@ -158,7 +158,7 @@ func (s *source) read(ctx context.Context, schema *iceberg.Schema, rows parqueti
 	if err != nil {
 		return err
 	}
-	from := parquetin.Source{Read: s.direct, Pool: &s.pool, Lend: how.lend, MaxCodes: how.maxCodes}
+	from := parquetin.Source{Read: s.direct, Pool: &s.pool, Lend: how.lend, MaxCodes: how.maxCodes, Share: how.share}
 	if s.whole == nil && s.Remote(s.file) {
 		remote := s.remoteColumns(ctx, rows.Group, projection.Columns())
 		defer remote.close()
