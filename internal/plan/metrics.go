@@ -86,7 +86,10 @@ func summaryBounds(types []iceberg.Type, summaries []iceberg.FieldSummary) []pre
 	for i, s := range summaries {
 		b, t := predicate.Unknown(), types[i]
 		if t.Kind != iceberg.Unsupported && !t.Nested() {
-			b.Lower, b.Upper = decodeRange(t, s.Lower, s.Upper)
+			// When Java 1.4 merges manifests, it writes wrong bounds for fields that hold bytes.
+			if t.Kind != iceberg.Binary && t.Kind != iceberg.Fixed {
+				b.Lower, b.Upper = decodeRange(t, s.Lower, s.Upper)
+			}
 			b.MayHaveNull = s.ContainsNull
 			b.MayHaveNaN = isFloat(t) && (s.ContainsNaN == nil || *s.ContainsNaN)
 		}
