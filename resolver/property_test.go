@@ -108,7 +108,11 @@ func TestChangesEqualTheMultisetDifference(t *testing.T) {
 			if i%2 == 0 && to.ParentID != nil {
 				from = meta.SnapshotByID(*to.ParentID)
 			}
-			schema, err := changes.Schema(meta.SchemaOf(from), meta.SchemaOf(to))
+			dropped := meta.FindField
+			if from.ID <= to.ID { // the ids count up
+				dropped = func(int) []iceberg.Field { return nil }
+			}
+			schema, err := changes.Schema(meta.SchemaOf(from), meta.SchemaOf(to), dropped)
 			f.check(err)
 			stored := &iceberg.Schema{Fields: schema.Fields[:len(schema.Fields)-1]}
 			before, after := table.RowsAt(from.ID, stored), table.RowsAt(to.ID, stored)

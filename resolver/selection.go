@@ -1,6 +1,7 @@
 package resolver
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -49,10 +50,15 @@ func (s selection) wholeSchema(ctx context.Context) (*iceberg.Schema, error) {
 	if err != nil {
 		return nil, err
 	}
-	if from.snapshot == nil {
-		return changes.Schema(to.schema, to.schema)
+	// Going forward, a column that from lacks is yet to be added, and may change long after to.
+	dropped := func(int) []iceberg.Field { return nil }
+	switch {
+	case from.snapshot == nil:
+		from = to
+	case to.snapshot != nil && cmp.Or(cmp.Compare(from.snapshot.SequenceNumber, to.snapshot.SequenceNumber), s.from.committed.Compare(s.committed)) > 0:
+		dropped = from.meta.FindField
 	}
-	return changes.Schema(from.schema, to.schema)
+	return changes.Schema(from.schema, to.schema, dropped)
 }
 
 func (s selection) folder(ctx context.Context) (*folder, error) {

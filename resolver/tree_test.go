@@ -179,6 +179,47 @@ func TestEachFileSitsUnderItsOwnSpec(t *testing.T) {
 	}
 }
 
+// Iceberg Java 1.4 writes such summaries when it merges manifests.
+func TestWrongSummariesOfABinaryPartitionLoseNoRowAndNoDelete(t *testing.T) {
+	table := tabletest.New(t, tabletest.Options{Columns: "id int, p binary", PartitionBy: "p"})
+	table.Append(row{int32(1), []byte{1}}, row{int32(2), []byte{2}}, row{int32(3), []byte{2}})
+	table.Delete(func(r row) bool { return r[0] == int32(3) })
+	f, meta := open(t, table.Dir), table.Metadata()
+	head := meta.Head(iceberg.MainBranch)
+	path := strings.TrimPrefix(head.ManifestList, "file://")
+	data, err := os.ReadFile(path)
+	f.check(err)
+	manifests, err := iceberg.ReadManifestList(data)
+	f.check(err)
+	for _, m := range manifests {
+		m.Partitions[0].Lower, m.Partitions[0].Upper = []byte{1}, []byte{1}
+	}
+	data, _, err = iceberg.WriteManifestList(meta, head, manifests)
+	f.check(err)
+	f.check(os.WriteFile(path, data, 0o600))
+
+	f.wantText("current/all.csv", "id,p\n1,01\n2,02\n")
+	f.wantText("current/p-Ag%3D%3D/data.csv", "id,p\n2,02\n")
+	f.wantText("current/where/p.eq.02/data.csv", "id,p\n2,02\n")
+}
+
+func TestChangesAcrossAColumnThatWasWidenedAndDropped(t *testing.T) {
+	table := tabletest.New(t, tabletest.Options{Columns: "id int"})
+	first := table.Append(row{int32(1)})
+	table.AddColumn("n", "int", nil)
+	narrow := table.Append(row{int32(2), int32(2)})
+	table.PromoteColumn("n", "long")
+	table.Append(row{int32(3), int64(1 << 40)})
+	table.DropColumn("n")
+	last := table.Append(row{int32(4)})
+	f := open(t, table.Dir)
+	f.wantText(fmt.Sprintf("changes/%d..%d/where/id.eq.3/data.csv", last, narrow), "id,n,_change_type\n3,1099511627776,DELETE\n")
+	// Going forward it keeps the type that it had then, which this value does not fit.
+	if _, err := f.read(fmt.Sprintf("changes/%d..%d/where/n.eq.1099511627776/data.csv", first, narrow)); !errors.Is(err, fs.ErrInvalid) {
+		t.Errorf("a test for a long gave %v", err)
+	}
+}
+
 func TestAMissingFileIsNotAMissingName(t *testing.T) {
 	for _, part := range []string{"-data.parquet", "-position-deletes.parquet", "-equality-deletes.parquet", "-manifest.avro", "-list.avro"} {
 		for _, expired := range []bool{false, true} {

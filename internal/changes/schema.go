@@ -18,8 +18,9 @@ const (
 )
 
 // Schema returns the columns of to, and then _change_type. Going back in time, a deleted row may
-// not fit those columns, so each is made as wide and as optional as it is in from.
-func Schema(from, to *iceberg.Schema) (*iceberg.Schema, error) {
+// not fit those columns, so each is made as wide and as optional as it is in from. If from
+// is the later, dropped gives the path to a field that it has lost, as that was last.
+func Schema(from, to *iceberg.Schema, dropped func(id int) []iceberg.Field) (*iceberg.Schema, error) {
 	if slices.ContainsFunc(to.Fields, func(f iceberg.Field) bool { return f.Name == typeName }) {
 		return nil, fmt.Errorf("changes of a table that has a column named %s: %w", typeName, errors.ErrUnsupported)
 	}
@@ -27,7 +28,7 @@ func Schema(from, to *iceberg.Schema) (*iceberg.Schema, error) {
 		return nil, err
 	}
 	changeType := iceberg.Field{ID: typeID, Name: typeName, Type: iceberg.Type{Kind: iceberg.String}, Required: true}
-	return &iceberg.Schema{Fields: append(widen(to.Fields, from.Fields), changeType)}, nil
+	return &iceberg.Schema{Fields: append(widen(to.Fields, from.Fields, dropped), changeType)}, nil
 }
 
 // checkComparable refuses a column whose two types have no values in common, as after a table is replaced.
@@ -46,7 +47,7 @@ func checkComparable(from, to *iceberg.Schema) error {
 	return nil
 }
 
-func widen(fields, others []iceberg.Field) []iceberg.Field {
+func widen(fields, others []iceberg.Field, dropped func(id int) []iceberg.Field) []iceberg.Field {
 	byID := make(map[int]*iceberg.Field, len(others))
 	for i := range others {
 		byID[others[i].ID] = &others[i]
@@ -56,11 +57,15 @@ func widen(fields, others []iceberg.Field) []iceberg.Field {
 		f, other := &fields[i], byID[fields[i].ID]
 		if other == nil {
 			f.Required = f.Required && f.InitialDefault != nil
-			continue
+			path := dropped(f.ID)
+			if len(path) == 0 {
+				continue
+			}
+			other = &path[len(path)-1]
 		}
 		f.Required = f.Required && other.Required
 		if f.Type.Nested() {
-			f.Type.Fields = widen(f.Type.Fields, other.Type.Fields)
+			f.Type.Fields = widen(f.Type.Fields, other.Type.Fields, dropped)
 		} else if promotes(f.Type, other.Type) {
 			f.Type = other.Type
 			f.InitialDefault, f.WriteDefault = iceberg.Promote(f.InitialDefault, f.Type), iceberg.Promote(f.WriteDefault, f.Type)
