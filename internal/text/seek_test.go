@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -20,11 +21,16 @@ import (
 	"github.com/icefs/icefs/internal/parquetout"
 	"github.com/icefs/icefs/internal/scan"
 	"github.com/icefs/icefs/internal/storage"
+	"github.com/icefs/icefs/internal/storage/storagetest"
 	"github.com/icefs/icefs/internal/text"
 )
 
 // stored returns the segments of a Parquet file of the rows, which seek and have coded columns.
-func stored(t *testing.T, schema *iceberg.Schema, rows [][]any, layout parquetout.Options) (segments []scan.Segment) {
+func stored(t *testing.T, schema *iceberg.Schema, rows [][]any, layout parquetout.Options) []scan.Segment {
+	return storedIn(t, storage.Local(), schema, rows, layout)
+}
+
+func storedIn(t *testing.T, store storage.Store, schema *iceberg.Schema, rows [][]any, layout parquetout.Options) (segments []scan.Segment) {
 	var data bytes.Buffer
 	layout.Codec = "snappy"
 	w := must(parquetout.NewWriter(&data, schema, layout))
@@ -32,7 +38,7 @@ func stored(t *testing.T, schema *iceberg.Schema, rows [][]any, layout parquetou
 	must(w.Close())
 	f := &scan.File{Location: filepath.Join(t.TempDir(), "f"), Format: iceberg.Parquet, Size: int64(data.Len()), Records: int64(len(rows))}
 	must(0, os.WriteFile(f.Location, data.Bytes(), 0o600))
-	r := scan.NewReader(storage.Local(), must(cache.Open(cache.Options{})), scan.Options{})
+	r := scan.NewReader(store, must(cache.Open(cache.Options{})), scan.Options{})
 	for segment, err := range r.Segments(t.Context(), []*scan.File{f}, scan.Request{Schema: schema}) {
 		segments = append(segments, must(segment, err))
 	}
@@ -97,6 +103,31 @@ func TestReadersThatCrowdTheMemoryDoNotPrintAgainAndAgain(t *testing.T) {
 	}
 	if passes := decoded.Load() / int64(len(rows)); passes > 6 {
 		t.Errorf("20 readers decoded the rows %d times", passes)
+	}
+}
+
+func TestPiecesOfARowGroupShareItsDictionary(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // a collection ends the sharing
+	schema, rows := column(columnartest.Type("string")), make([][]any, 100_000)
+	for i := range rows {
+		rows[i] = []any{fmt.Sprintf("%099x", uint64(i/12)*0x9e3779b97f4a7c15)}
+	}
+	store := storagetest.Wrap(storage.Local())
+	segments := storedIn(t, store, schema, rows, parquetout.Options{})
+	file := must(text.Open(t.Context(), must(cache.Open(cache.Options{Memory: 16 << 20})), text.CSV, schema, stream(segments...)))
+	var got strings.Builder
+	must(0, extent.Copy(t.Context(), &got, file))
+	if got.String() != printed(text.CSV, schema, rows...) {
+		t.Error("the text differs")
+	}
+	whole := 0 // The file starts with the dictionary, whose header is read by itself.
+	for _, call := range store.Calls("") {
+		if call.Offset < 8<<10 && call.Length > 8<<10 {
+			whole++
+		}
+	}
+	if whole != 1 {
+		t.Errorf("the dictionary was read %d times", whole)
 	}
 }
 
