@@ -72,7 +72,9 @@ func (c *column) nextPage(ctx context.Context, skip int64) (skipped int64, err e
 			return skipped, c.openPage(ctx, h)
 		}
 		skipped += int64(h.Values)
-		c.pages.discard(h.CompressedSize)
+		if err := c.pages.skip(ctx, h.CompressedSize); err != nil {
+			return 0, err
+		}
 	}
 }
 

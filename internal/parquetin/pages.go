@@ -84,6 +84,15 @@ func (s *pageStream) need(ctx context.Context, n, ahead int) error {
 	return s.read(ctx, buffer[kept:], s.at+int64(kept))
 }
 
+// skip passes over a page's body. Among small pages, fewer reads matter more than fewer bytes.
+func (s *pageStream) skip(ctx context.Context, n int) (err error) {
+	if n <= s.window/4 {
+		err = s.need(ctx, n, s.window)
+	}
+	s.discard(n)
+	return err
+}
+
 func (s *pageStream) discard(n int) {
 	s.at += int64(n)
 	s.buffered = s.buffered[min(n, len(s.buffered)):]

@@ -33,8 +33,9 @@ type Segment struct {
 	Rows func(context.Context) columnar.Batches
 	// Seek is set if the rows are as cheap to read again, from any one on, as to
 	// keep. It passes over skip rows. Each batch is valid only until the next is
-	// taken, and a column may be coded (see columnar.Coded).
-	Seek func(ctx context.Context, skip int64) columnar.Batches
+	// taken, and a column may be coded (see columnar.Coded). beside says that
+	// other parts of the segment are being read too.
+	Seek func(ctx context.Context, skip int64, beside bool) columnar.Batches
 	// Tiny is set if the rows are in memory and so few that caching what is made
 	// of them would cost more than making it again.
 	Tiny bool
@@ -87,8 +88,8 @@ func (r *Reader) segment(key string, f *File, request Request, rows parquetin.Ro
 		Rows: func(ctx context.Context) columnar.Batches { return read(ctx, 0, terms{}) },
 	}
 	if f.Format == iceberg.Parquet && len(request.Filter) == 0 && request.Only == nil {
-		segment.Seek = func(ctx context.Context, skip int64) columnar.Batches {
-			return read(ctx, skip, terms{lend: true, share: true, maxCodes: seekCodes})
+		segment.Seek = func(ctx context.Context, skip int64, beside bool) columnar.Batches {
+			return read(ctx, skip, terms{lend: true, share: beside, maxCodes: seekCodes})
 		}
 	}
 	return segment

@@ -33,6 +33,8 @@ type encoder struct {
 	null, end string
 	rowBytes  int // what a row has besides its cells
 	special   *byteSet
+	// measuring lets a cell have its length without its text.
+	measuring bool
 
 	dates          dateMemo
 	field, scratch []byte
@@ -163,7 +165,7 @@ func (e *encoder) appendBlock(dst []byte, n int) []byte {
 func (e *encoder) stream(ctx context.Context, segment scan.Segment, emit func([]byte) ([]byte, error)) error {
 	var batches columnar.Batches
 	if segment.Seek != nil {
-		batches = segment.Seek(ctx, 0)
+		batches = segment.Seek(ctx, 0, false)
 	} else {
 		batches = segment.Rows(ctx)
 	}

@@ -145,7 +145,7 @@ func (f *file) measure(ctx context.Context, segment scan.Segment) ([]extent.File
 	var from mark
 	for ; len(marks) > 0; marks = marks[markSize:] {
 		if to := markAt(marks); to.bytes > from.bytes && (to.bytes-from.bytes >= target || len(marks) == markSize) {
-			parts, from = append(parts, &piece{file: f, segment: segment, from: from, to: to}), to
+			parts, from = append(parts, &piece{file: f, segment: segment, from: from, to: to, whole: to.bytes-from.bytes == total}), to
 		}
 	}
 	return parts, nil
@@ -185,7 +185,8 @@ func (m mark) append(dst []byte) []byte {
 func (f *file) mark(ctx context.Context, segment scan.Segment) (marks []byte, err error) {
 	var at, last mark
 	e := newEncoder(f.format, f.schema)
-	for n, err := range e.blocks(segment.Seek(ctx, 0), allRows) {
+	e.measuring = true
+	for n, err := range e.blocks(segment.Seek(ctx, 0, false), allRows) {
 		if err != nil {
 			return nil, err
 		}

@@ -30,6 +30,7 @@ type lane struct {
 	dictionary arrow.ArrayData // what cells holds, and then null; nil if they are the block's own
 	coded      arrow.Array     // the batch's column, if it is coded
 	batchCodes []int32
+	sameLength int // of every value in the dictionary, or zero
 	ownCodes   []int32
 }
 
@@ -49,6 +50,7 @@ func (e *encoder) bind(l *lane, a arrow.Array) {
 			return
 		}
 		e.print(l, 0, values.Len())
+		l.sameLength = sameLength(l.cells)
 		l.cells = append(l.cells, cell{})
 		l.put(values.Len(), append([]byte(e.null), e.separator))
 	}
@@ -95,6 +97,17 @@ func (e *encoder) printCommon(l *lane, first int) (complete bool) {
 	cells, separator, bare := l.cells, e.separator, e.format == CSV || e.format == TSV
 	complete = true
 	switch {
+	case l.Kind == iceberg.Long && e.measuring:
+		for i, v := range l.int64s[first:][:len(cells)] {
+			cells[i][cellText] = byte(numberLength(v, 0) + 1)
+		}
+	case l.Kind == iceberg.Decimal && e.measuring:
+		for i, v := range l.decimals[first:][:len(cells)] {
+			low := int64(v.LowBits())
+			if cells[i][cellText] = byte(numberLength(low, l.Scale) + 1); v.HighBits() != low>>63 {
+				cells[i][cellText], complete = 0, false
+			}
+		}
 	case l.Kind == iceberg.Long:
 		for i, v := range l.int64s[first:][:len(cells)] {
 			cells[i].end(cells[i].integer(v), separator)
@@ -185,6 +198,9 @@ func (l *lane) long(c *cell) []byte {
 
 // size returns the length of the block's cells.
 func (l *lane) size() (size int) {
+	if l.dictionary != nil && l.sameLength > 0 && l.coded.NullN() == 0 {
+		return len(l.codes) * l.sameLength
+	}
 	cells := l.cells
 	for _, code := range l.codes {
 		if n := cells[code][cellText]; n > 0 {
@@ -194,6 +210,13 @@ func (l *lane) size() (size int) {
 		}
 	}
 	return size
+}
+
+func sameLength(cells []cell) int {
+	if len(cells) == 0 || slices.ContainsFunc(cells, func(c cell) bool { return c[cellText] != cells[0][cellText] }) {
+		return 0
+	}
+	return int(cells[0][cellText])
 }
 
 // bound is at least size, and quicker.

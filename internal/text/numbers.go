@@ -87,6 +87,21 @@ func (c *cell) decimal(v decimal128.Num, scale uint) uint {
 	return n + 1 + scale
 }
 
+var powersOfTen = [...]uint64{ //nolint:gochecknoglobals // constant
+	1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19,
+}
+
+// numberLength returns the length of v's text, with scale digits after a point.
+func numberLength(v int64, scale int) int {
+	sign := v >> 63
+	magnitude := uint64((v ^ sign) - sign)
+	digits := bits.Len64(magnitude) * 1233 >> 12 // times log10(2), so right or one short
+	if magnitude >= powersOfTen[digits] {
+		digits++
+	}
+	return max(digits, scale+1) + min(scale, 1) - int(sign)
+}
+
 func appendDecimal(dst []byte, v decimal128.Num, scale int) []byte {
 	high, low := uint64(v.HighBits()), v.LowBits()
 	if v.HighBits() < 0 {

@@ -21,6 +21,7 @@ type piece struct {
 	*file
 	segment          scan.Segment
 	from, to         mark
+	whole            bool // the segment has no other piece
 	printed, evicted atomic.Bool
 }
 
@@ -59,7 +60,7 @@ func (p *piece) ReadAt(ctx context.Context, dst []byte, off int64) (int, error) 
 
 func (p *piece) print(ctx context.Context) ([]byte, error) {
 	e, text := newEncoder(p.format, p.schema), make([]byte, 0, p.Size()+int64(len(cell{})))
-	for n, err := range e.blocks(p.segment.Seek(ctx, p.from.rows), p.to.rows-p.from.rows) {
+	for n, err := range e.blocks(p.segment.Seek(ctx, p.from.rows, !p.whole), p.to.rows-p.from.rows) {
 		if err != nil {
 			return nil, err
 		}

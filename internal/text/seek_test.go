@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"math/big"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -74,9 +75,9 @@ func largeSegment(t *testing.T, decoded *atomic.Int64) (*iceberg.Schema, [][]any
 	}
 	segment := stored(t, schema, rows, parquetout.Options{})[0]
 	seek := segment.Seek
-	segment.Seek = func(ctx context.Context, skip int64) columnar.Batches {
+	segment.Seek = func(ctx context.Context, skip int64, beside bool) columnar.Batches {
 		return func(yield func(arrow.RecordBatch, error) bool) {
-			for batch, err := range seek(ctx, skip) {
+			for batch, err := range seek(ctx, skip, beside) {
 				decoded.Add(must(batch, err).NumRows())
 				if !yield(batch, nil) {
 					return
@@ -106,6 +107,29 @@ func TestReadersThatCrowdTheMemoryDoNotPrintAgainAndAgain(t *testing.T) {
 	}
 }
 
+func TestNumbersAreMeasuredAsTheyPrint(t *testing.T) {
+	for _, name := range []string{"long", "decimal(38,0)", "decimal(38,2)", "decimal(38,19)", "decimal(38,38)"} {
+		var rows [][]any
+		for _, base := range []int64{2, 10} {
+			for n := big.NewInt(1); n.BitLen() < 100; n = new(big.Int).Mul(n, big.NewInt(base)) {
+				below := new(big.Int).Sub(n, big.NewInt(1))
+				for _, v := range []*big.Int{n, below, new(big.Int).Neg(n), new(big.Int).Neg(below)} {
+					if name != "long" {
+						rows = append(rows, []any{v})
+					} else if v.IsInt64() {
+						rows = append(rows, []any{v.Int64()})
+					}
+				}
+			}
+		}
+		schema := column(columnartest.Type(name))
+		file := must(text.Open(t.Context(), must(cache.Open(cache.Options{})), text.CSV, schema, stream(stored(t, schema, rows, parquetout.Options{})...)))
+		if want := len(printed(text.CSV, schema, rows...)); file.Size() != int64(want) {
+			t.Errorf("%s: measured %d bytes, and printed %d", name, file.Size(), want)
+		}
+	}
+}
+
 func TestPiecesOfARowGroupShareItsDictionary(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // a collection ends the sharing
 	schema, rows := column(columnartest.Type("string")), make([][]any, 100_000)
@@ -126,7 +150,7 @@ func TestPiecesOfARowGroupShareItsDictionary(t *testing.T) {
 			whole++
 		}
 	}
-	if whole != 1 {
+	if whole != 2 { // to measure, and to print
 		t.Errorf("the dictionary was read %d times", whole)
 	}
 }
