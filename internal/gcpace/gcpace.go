@@ -1,5 +1,5 @@
-// Package gcpace, when imported, lets a small heap grow further between
-// collections. The memory limit bounds a large one.
+// Package gcpace lets the importing program's heap, while it is small, grow
+// further between collections. The memory limit bounds a large one.
 //
 // It is a package of its own so that it is initialised early: the libraries'
 // tables would otherwise set off a collection before main starts, which takes a
