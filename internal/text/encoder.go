@@ -38,6 +38,7 @@ type encoder struct {
 
 	dates          dateMemo
 	field, scratch []byte
+	byRow          []*cell
 }
 
 func newEncoder(format Format, schema *iceberg.Schema) *encoder {
@@ -132,25 +133,21 @@ func (e *encoder) appendBlock(dst []byte, n int) []byte {
 	if cap(dst)-len(dst) < room {
 		dst = slices.Grow(dst, e.size(n)+len(cell{}))
 	}
-	at, lanes, keyed := len(dst), e.lanes, e.format == JSONL
+	// Listing the cells a lane at a time leaves the loop over rows little to wait for.
+	width := len(e.lanes)
+	e.byRow = slices.Grow(e.byRow[:0], n*width)[:n*width]
+	for i := range e.lanes {
+		e.lanes[i].list(e.byRow[i:], width)
+	}
+	at, keyed := len(dst), e.format == JSONL
 	dst = dst[:cap(dst)]
-	for row := range n {
-		for i := range lanes {
-			l := &lanes[i]
-			if keyed {
-				at += copy(dst[at:], l.key)
-			}
-			from := &l.cells[l.codes[row]]
-			size, to := int(from[cellText]), (*cell)(dst[at:])
-			to.move(from, 0)
-			to.move(from, 16)
-			if size == 0 {
-				size = copy(dst[at:], l.long(from))
-			} else if size > 32 {
-				to.move(from, 32)
-				to.move(from, 48)
-			}
-			at += size
+	for row := range slices.Chunk(e.byRow, width) {
+		if keyed {
+			at = e.putEach(dst, at, row, 0)
+		} else if end, done := putShort(dst, at, row); done < width {
+			at = e.putEach(dst, end, row, done)
+		} else {
+			at = end
 		}
 		if dst[at-1] = e.end[0]; len(e.end) > 1 {
 			dst[at] = e.end[1]
@@ -158,6 +155,36 @@ func (e *encoder) appendBlock(dst []byte, n int) []byte {
 		}
 	}
 	return dst[:at]
+}
+
+// putShort copies a row's cells to dst[at:], up to the first that is too long for
+// one. It returns where they end, and how many they are.
+func putShort(dst []byte, at int, row []*cell) (end, done int) {
+	for i, from := range row {
+		size := int(from[cellText])
+		if size == 0 {
+			return at, i
+		}
+		(*cell)(dst[at:at+len(cell{})]).fill(from, size)
+		at += size
+	}
+	return at, len(row)
+}
+
+// putEach copies any cells, from the first on, with their keys if the format has them.
+func (e *encoder) putEach(dst []byte, at int, row []*cell, first int) (end int) {
+	for i := first; i < len(row); i++ {
+		l, from := &e.lanes[i], row[i]
+		if e.format == JSONL {
+			at += copy(dst[at:], l.key)
+		}
+		size := int(from[cellText])
+		if (*cell)(dst[at:]).fill(from, size); size == 0 {
+			size = copy(dst[at:], l.long(from))
+		}
+		at += size
+	}
+	return at
 }
 
 // stream prints a segment in chunks of whole rows. emit takes each chunk, and

@@ -180,6 +180,24 @@ func (c *cell) short(data []byte, start, end int) uint {
 
 func (c *cell) move(from *cell, at int) { *(*[16]byte)(c[at:]) = *(*[16]byte)(from[at:]) }
 
+// fill copies at least size bytes.
+func (c *cell) fill(from *cell, size int) {
+	if c.move(from, 0); size > 16 {
+		c.move(from, 16)
+		c.move(from, 32)
+		c.move(from, 48)
+	}
+}
+
+// list puts each row's cell in dst, step places apart.
+func (l *lane) list(dst []*cell, step int) {
+	cells, at := l.cells, 0
+	for _, code := range l.codes {
+		dst[at] = &cells[code]
+		at += step
+	}
+}
+
 func (l *lane) put(i int, text []byte) {
 	c := &l.cells[i]
 	if len(text) <= cellText {
