@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -60,66 +59,10 @@ func describe(err *error, action, location string) {
 	*err = fmt.Errorf("%s %s: %w", action, location, cause)
 }
 
-// open refuses anything but a regular file: a named pipe would block for ever.
-func (l local) open(ctx context.Context, location string) (*os.File, int64, error) {
-	path, err := l.begin(ctx, location)
-	if err != nil {
-		return nil, 0, err
-	}
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return nil, 0, missingIfNotDir(err)
-	}
-	info, err := file.Stat()
-	if err == nil && !info.Mode().IsRegular() {
-		err = errors.New("not a regular file")
-	}
-	if err != nil {
-		return nil, 0, errors.Join(err, file.Close())
-	}
-	return file, info.Size(), nil
-}
-
 // missingIfNotDir treats a path below a file as an object store does.
 func missingIfNotDir(err error) error {
 	if errors.Is(err, syscall.ENOTDIR) {
 		return fs.ErrNotExist
-	}
-	return err
-}
-
-func (l local) ReadAll(ctx context.Context, location string, limit int64) (data []byte, err error) {
-	defer describe(&err, "read", location)
-	file, size, err := l.open(ctx, location)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }()
-	if size > limit {
-		return nil, fmt.Errorf("%w: %d bytes, and the limit is %d", ErrTooLarge, size, limit)
-	}
-	data = make([]byte, size)
-	if err := l.fill(file, data, 0); err != nil {
-		return nil, err
-	}
-	return data, nil
-}
-
-func (l local) ReadAt(ctx context.Context, location string, p []byte, off int64) (err error) {
-	defer describe(&err, "read", location)
-	file, _, err := l.open(ctx, location)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = file.Close() }()
-	return l.fill(file, p, off)
-}
-
-func (l local) fill(file *os.File, p []byte, off int64) error {
-	n, err := file.ReadAt(p, off)
-	l.counters.Add(0, int64(n), 0)
-	if errors.Is(err, io.EOF) {
-		return fmt.Errorf("the file ends before byte %d: %w", off+int64(len(p)), io.ErrUnexpectedEOF)
 	}
 	return err
 }
