@@ -166,7 +166,7 @@ func parseIndex(text []byte) (*description, error) {
 		return nil, fmt.Errorf("%w: it lacks its key columns", ErrDamaged)
 	}
 	for i, p := range d.Parts {
-		if p == nil || !validName.MatchString(p.ID) {
+		if p == nil || !validName().MatchString(p.ID) {
 			return nil, fmt.Errorf("%w: part %d has no valid id", ErrDamaged, i)
 		}
 		for j, s := range p.Sources {

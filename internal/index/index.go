@@ -37,9 +37,14 @@ const remoteListingLife = 5 * time.Second
 
 const namePattern = `[A-Za-z0-9][A-Za-z0-9_-]{0,63}`
 
+// A repeat of 63 is slow to compile, and every command would wait for it.
+//
+//nolint:gochecknoglobals // constant once computed
 var (
-	validName       = regexp.MustCompile(`^` + namePattern + `$`)
-	descriptionName = regexp.MustCompile(`^(` + namePattern + `)\.v([1-9][0-9]{0,8})\.json$`)
+	validName       = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^` + namePattern + `$`) })
+	descriptionName = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^(` + namePattern + `)\.v([1-9][0-9]{0,8})\.json$`)
+	})
 )
 
 // Set is the indexes in one folder, of any number of tables. It is safe for
@@ -91,7 +96,7 @@ func Open(store storage.Store, dir string, c *cache.Cache, log *slog.Logger) *Se
 // folder is where a table's indexes are. It follows the table's uuid, so that
 // it is the same under every catalog and on every machine.
 func (s *Set) folder(meta *iceberg.Metadata) string {
-	if validName.MatchString(meta.UUID) {
+	if validName().MatchString(meta.UUID) {
 		return storage.Join(s.dir, meta.UUID)
 	}
 	return storage.Join(s.dir, checksum([]byte(storage.Normalize(meta.Location))))
@@ -104,7 +109,7 @@ func (s *Set) allVersions(ctx context.Context, folder string) ([]version, error)
 	var found []version
 	err := s.store.List(ctx, folder, false, func(info storage.Info) error {
 		_, base := storage.Split(info.Location)
-		if match := descriptionName.FindStringSubmatch(base); match != nil && !info.Dir {
+		if match := descriptionName().FindStringSubmatch(base); match != nil && !info.Dir {
 			number, _ := strconv.Atoi(match[2])
 			found = append(found, version{Info: info, name: match[1], number: number})
 		}

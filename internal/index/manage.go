@@ -62,7 +62,7 @@ func (j Job) files(ctx context.Context) ([]*scan.File, error) {
 
 // Create builds an index that is sorted by the columns on, and also holds the columns include.
 func (s *Set) Create(ctx context.Context, job Job, name string, on, include []string) (Outcome, error) {
-	if !validName.MatchString(name) {
+	if !validName().MatchString(name) {
 		return Outcome{}, fmt.Errorf("index name %q: use up to 64 letters, digits, dashes and underscores, starting with a letter or digit", name)
 	}
 	folder := s.folder(job.Metadata)
