@@ -2,6 +2,7 @@ package stitch
 
 import (
 	"context"
+	"maps"
 	"math"
 	"sync"
 	"time"
@@ -131,10 +132,10 @@ func (p physical) holds(precision int) bool {
 // have for it, so long as none of them needs converting for another reason.
 // Writers disagree on which type a precision gets. On the way it fetches all
 // the footers, many at a time.
-func (f *file) adoptDecimals(ctx context.Context) error {
+func (f *file) adoptDecimals(ctx context.Context) (adopted map[int]physical, err error) {
 	var mu sync.Mutex
 	agreed, refused := map[int]physical{}, map[int]bool{}
-	err := f.eachSource(ctx, f.atOnce(), func(ctx context.Context, i int) (err error) {
+	err = f.eachSource(ctx, f.atOnce(), func(ctx context.Context, i int) (err error) {
 		s := &f.sources[i]
 		var footer *parquetin.File
 		if s.Format != iceberg.Avro {
@@ -157,17 +158,10 @@ func (f *file) adoptDecimals(ctx context.Context) error {
 		}
 		return nil
 	})
-	if err != nil {
-		return err
-	}
-	for column, stored := range agreed {
-		if l := &f.target.leaves[column]; !refused[column] && stored != physicalOf(l.Node) {
-			l.adopted = true
-			l.Element.Type.Set(stored.kind)
-			l.Element.TypeLength.V, l.Element.TypeLength.Valid = stored.length, stored.length > 0
-		}
-	}
-	return f.target.seal()
+	maps.DeleteFunc(agreed, func(column int, stored physical) bool {
+		return refused[column] || stored == physicalOf(f.target.leaves[column].Node)
+	})
+	return agreed, err
 }
 
 // storedDecimal says how a file, nil for Avro, stores a decimal column, and

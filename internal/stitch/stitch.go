@@ -97,7 +97,11 @@ func Open(ctx context.Context, c *cache.Cache, reader *scan.Reader, schema *iceb
 		f.sources[i].File = data
 		f.remote = f.remote || reader.Remote(data)
 	}
-	if f.target, err = newTarget(ctx, schema, o); err != nil {
+	targets, err := newTargets(c, schema, o)
+	if err == nil {
+		f.target, err = targets.with(ctx, nil)
+	}
+	if err != nil {
 		return nil, err
 	}
 	if f.remote {
@@ -105,7 +109,11 @@ func Open(ctx context.Context, c *cache.Cache, reader *scan.Reader, schema *iceb
 			return nil, err
 		}
 	}
-	if err := f.adoptDecimals(ctx); err != nil {
+	adopted, err := f.adoptDecimals(ctx)
+	if err == nil && len(adopted) > 0 {
+		f.target, err = targets.with(ctx, adopted)
+	}
+	if err != nil {
 		return nil, err
 	}
 	if err := f.layOut(ctx); err != nil {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/parquet-go/parquet-go/format"
 
+	"github.com/icefs/icefs/cache"
 	"github.com/icefs/icefs/iceberg"
 	"github.com/icefs/icefs/internal/extent"
 	"github.com/icefs/icefs/internal/parquetin"
@@ -17,12 +18,12 @@ import (
 
 // target is the Parquet schema of a virtual file. It is the one that parquetout
 // would write, so that converted chunks fit it, except as adoptDecimals decides.
+// Files share it through the cache, so it never changes.
 type target struct {
 	schema   *iceberg.Schema
 	elements []format.SchemaElement
 	leaves   []leaf
 
-	// Set by seal.
 	key     string
 	encoded []byte // the elements in Thrift, end to end
 }
@@ -63,10 +64,35 @@ func (l *leaf) width() int64 {
 	return 0
 }
 
-func newTarget(ctx context.Context, schema *iceberg.Schema, o Options) (*target, error) {
+// targets finds the targets of one schema.
+type targets struct {
+	cache     *cache.Cache
+	schema    *iceberg.Schema
+	described string
+	options   Options
+}
+
+func newTargets(c *cache.Cache, schema *iceberg.Schema, o Options) (targets, error) {
 	if err := schema.Supported(); err != nil {
-		return nil, err
+		return targets{}, err
 	}
+	described, err := describeSchema(schema)
+	return targets{c, schema, described, o}, err
+}
+
+// with returns the target in which some columns have other physical types.
+func (ts targets) with(ctx context.Context, adopted map[int]physical) (*target, error) {
+	return cache.Value(ctx, ts.cache, name("schema", ts.described, ts.options, adopted), func(ctx context.Context) (*target, int64, error) {
+		t, err := newTarget(ctx, ts.schema, ts.options)
+		if err != nil {
+			return nil, 0, err
+		}
+		const leafBytes = 2 << 10 // with its field, node and element
+		return t, int64(len(ts.described) + leafBytes*len(t.leaves)), t.seal(ts.described, adopted)
+	})
+}
+
+func newTarget(ctx context.Context, schema *iceberg.Schema, o Options) (*target, error) {
 	var empty bytes.Buffer
 	w, err := parquetout.NewWriter(&empty, schema, parquetout.Options{KeepUnknown: true})
 	if err == nil {
@@ -125,8 +151,14 @@ func (t *target) addLeaves(above leaf, parent *parquetin.Node, fields []iceberg.
 	return nil
 }
 
-// seal ends the choosing of types.
-func (t *target) seal() (err error) {
+// seal gives columns their adopted types, and names the result.
+func (t *target) seal(described string, adopted map[int]physical) (err error) {
+	for column, stored := range adopted {
+		l := &t.leaves[column]
+		l.adopted = true
+		l.Element.Type.Set(stored.kind)
+		l.Element.TypeLength.V, l.Element.TypeLength.Valid = stored.length, stored.length > 0
+	}
 	if t.encoded, err = parquetout.EncodeSchema(t.elements); err != nil {
 		return err
 	}
@@ -136,9 +168,8 @@ func (t *target) seal() (err error) {
 			pruned = append(pruned, i)
 		}
 	}
-	described, err := describeSchema(t.schema)
 	t.key = name("target", described, string(t.encoded), pruned)
-	return err
+	return nil
 }
 
 // describeSchema spells out all that rows depend on, defaults included.
