@@ -83,14 +83,13 @@ func Open(o Options) (*Cache, error) {
 		o.Disk = DefaultDisk
 	}
 	c := &Cache{memory: newMemory(o.Memory - o.Memory/ringShare)}
-	c.views.ring = newRing(o.Memory / ringShare)
-	c.views.filling, c.views.made = map[entryKey]chan struct{}{}, map[uint64]struct{}{}
 	if o.Dir != "" {
 		var err error
 		if c.disk, err = openDisk(o.Dir, o.Disk, o.Memory/8); err != nil {
 			return nil, fmt.Errorf("open cache: %w", err)
 		}
 	}
+	c.views.ring, c.views.filling = newRing(o.Memory/ringShare, c.disk), map[entryKey]chan struct{}{}
 	return c, nil
 }
 
@@ -98,7 +97,7 @@ func Open(o Options) (*Cache, error) {
 // so their failures show in Stats and not here.
 func (c *Cache) Close() error {
 	if c.disk != nil {
-		c.saveRing(func() bool { return false }, true)
+		c.views.save(func() bool { return false }, true)
 		c.disk.flush()
 	}
 	return nil

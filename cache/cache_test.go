@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -249,34 +250,77 @@ func TestValuesAreEvictedLeastRecentlyUsedFirst(t *testing.T) {
 	}
 }
 
-func TestViewsReachTheDiskWhenQuietOrMadeTwice(t *testing.T) {
+func view(t *testing.T, c *Cache, key string, size int) (filled bool) {
+	t.Helper()
+	err := c.View(t.Context(), key, func(_ context.Context, buffer []byte) ([]byte, error) {
+		filled = true
+		return append(buffer, content(key, size)...), nil
+	}, func(lent []byte) {
+		if !bytes.Equal(lent, content(key, size)) {
+			t.Errorf("entry %s has wrong bytes", key)
+		}
+	})
+	if err != nil {
+		t.Error(err)
+	}
+	return filled
+}
+
+func TestViewsReachTheDiskWhenQuietOrCrowded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()
-		c := open(t, Options{Dir: dir, Memory: ringShare * 20_000})
+		c := open(t, Options{Dir: dir, Memory: ringShare * 8 * diskBlock})
 		stored := func(keys string) int {
 			for _, key := range keys {
-				err := c.View(t.Context(), string(key), func(_ context.Context, b []byte) ([]byte, error) {
-					return append(b, make([]byte, 10_000)...), nil
-				}, func([]byte) {})
-				if err != nil {
-					t.Fatal(err)
-				}
+				view(t, c, string(key), 1000)
 			}
 			synctest.Wait()
 			paths, _ := entries(t, dir)
 			return len(paths)
 		}
-		if n := stored("abc"); n != 0 {
-			t.Errorf("%d entries were written during first reads", n)
-		}
-		if n := stored("a"); n != 1 {
-			t.Errorf("%d entries were written after one was made again, want 1", n)
+		if n := stored("abcd"); n != 0 {
+			t.Errorf("%d entries were written while half the ring was free", n)
 		}
 		time.Sleep(2 * quietTime)
-		if n := stored(""); n != 2 {
-			t.Errorf("%d entries were written after a pause, want the 2 in memory", n)
+		if n := stored(""); n != 4 {
+			t.Errorf("%d of 4 entries were written after a pause", n)
+		}
+		if n := stored("efghi"); n != 9 {
+			t.Errorf("%d of 9 entries were written when the ring was crowded", n)
 		}
 	})
+}
+
+func TestNoViewIsMadeTwiceThoughTheRingOverflows(t *testing.T) {
+	const readers, each = 4, 100
+	// The sizes put the end of an entry at, before and after the end of a block.
+	size := func(i int) int { return i%5*diskBlock + diskBlock - headerSize + i%3 - 1 }
+	o := Options{Dir: t.TempDir(), Memory: ringShare * 16 * diskBlock}
+	pass := func(c *Cache) int64 {
+		var fills atomic.Int64
+		var running sync.WaitGroup
+		for reader := range readers {
+			running.Go(func() {
+				for i := range each {
+					if view(t, c, fmt.Sprint(reader, " ", i), size(i)) {
+						fills.Add(1)
+					}
+				}
+			})
+		}
+		running.Wait()
+		return fills.Load()
+	}
+	c := open(t, o)
+	if first, second := pass(c), pass(c); first != readers*each || second != 0 {
+		t.Errorf("two passes made %d and %d entries", first, second)
+	}
+	if err := c.Close(); err != nil {
+		t.Fatal(err)
+	}
+	if made := pass(open(t, o)); made != 0 {
+		t.Errorf("the next process made %d entries", made)
+	}
 }
 
 func TestABlobMayBeLargerThanTheCache(t *testing.T) {

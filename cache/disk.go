@@ -161,16 +161,48 @@ func (d *disk) flush() {
 }
 
 func (d *disk) store(key entryKey, data []byte) {
-	if !d.makeRoom(footprint(headerSize + int64(len(data)))) {
-		return
-	}
-	if err := d.write(key.digest(), data); err != nil {
+	id := key.digest()
+	d.save(id, headerSize+len(data), func(file *os.File) error {
+		h := header(id, data)
+		_, err := file.Write(h[:])
+		if err == nil {
+			_, err = file.Write(data)
+		}
+		return err
+	})
+}
+
+// route is how bytes get to the disk.
+type route bool
+
+const (
+	// throughKernel returns at once, and leaves the entry in the kernel's cache.
+	throughKernel route = false
+	// direct waits for the disk, where the system allows it, but takes far less
+	// processor time and no memory.
+	direct route = true
+)
+
+// storeImage stores an entry that follows its header, from the start of a page of memory.
+func (d *disk) storeImage(image []byte, how route) {
+	d.save(digest(image), len(image), func(file *os.File) error {
+		rest := image
+		if how == direct {
+			rest = image[writeDirect(file, image):]
+		}
+		_, err := file.Write(rest)
+		return err
+	})
+}
+
+func (d *disk) save(id digest, size int, fill func(*os.File) error) {
+	if d.makeRoom(footprint(int64(size))) && d.write(id, fill) != nil {
 		d.writeErrors.Add(1)
 	}
 }
 
 // write does not sync: an entry torn by a crash fails its checksum.
-func (d *disk) write(id digest, data []byte) error {
+func (d *disk) write(id digest, fill func(*os.File) error) error {
 	path := d.path(id)
 	folder := filepath.Dir(path)
 	file, err := os.CreateTemp(folder, "tmp-")
@@ -182,11 +214,7 @@ func (d *disk) write(id digest, data []byte) error {
 	if err != nil {
 		return err
 	}
-	h := header(id, data)
-	if _, err = file.Write(h[:]); err == nil {
-		_, err = file.Write(data)
-	}
-	if err = errors.Join(err, file.Close()); err == nil {
+	if err = errors.Join(fill(file), file.Close()); err == nil {
 		err = os.Rename(file.Name(), path)
 	}
 	if err != nil {

@@ -11,8 +11,11 @@ import (
 	"strings"
 )
 
-// footprint is the space that a file takes in a file system of 4 KiB blocks.
-func footprint(size int64) int64 { return (size + 4095) &^ 4095 }
+// diskBlock is the usual unit of a file system.
+const diskBlock = 4 << 10
+
+// footprint is the space that a file takes.
+func footprint(size int64) int64 { return (size + diskBlock - 1) &^ (diskBlock - 1) }
 
 // makeRoom accounts for an entry about to be written, and reports whether it
 // can fit at all. Other processes may write to the folder too, so it is

@@ -2,4 +2,8 @@
 
 package cache
 
+import "os"
+
 func preferHugePages([]byte) {}
+
+func writeDirect(*os.File, []byte) int { return 0 }

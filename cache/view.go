@@ -8,15 +8,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/zeebo/xxh3"
-
 	"github.com/icefs/icefs/internal/guard"
 	"github.com/icefs/icefs/internal/spare"
 )
 
-// quietTime is how long fills must have paused before the ring is written to
-// disk. Writing an entry costs about as much as making it, so a first reader
-// should not have to share the processors with that.
+// quietTime is how long fills must have paused before a ring that has room
+// is written to disk. A first reader should not have to share the processors with that.
 const quietTime = 500 * time.Millisecond
 
 // views is the state behind View.
@@ -26,13 +23,12 @@ type views struct {
 
 	mu      sync.Mutex
 	filling map[entryKey]chan struct{}
-	// made remembers, by hash, keys that were filled lately.
-	made map[uint64]struct{}
 
-	lastFill  atomic.Int64 // Unix nanoseconds
-	scheduled atomic.Bool
-	saveMu    sync.Mutex
-	closed    bool
+	lastFill atomic.Int64 // Unix nanoseconds
+	// scheduled is set while a save waits for quiet, and draining while one cannot wait.
+	scheduled, draining atomic.Bool
+	saveMu              sync.Mutex
+	closed              bool
 }
 
 // View lends the entry called key to use, which must be brief, must not call
@@ -40,8 +36,8 @@ type views struct {
 // make again: fill appends the entry to a recycled buffer, and a hit allocates
 // nothing.
 //
-// Such an entry goes to disk when the cache is next idle or closed, if it is
-// still in memory then, and at once if it has had to be made twice.
+// Such an entry goes to disk when the cache is next idle or closed, or sooner
+// if its memory is needed.
 func (c *Cache) View(ctx context.Context, key string, fill func(ctx context.Context, buffer []byte) ([]byte, error), use func([]byte)) error {
 	name := entryKey{kindView, key}
 	for {
@@ -90,20 +86,6 @@ func (v *views) unclaim(key entryKey) {
 	delete(v.filling, key)
 }
 
-// madeBefore records a fill, and reports whether it is a recent one repeated.
-func (v *views) madeBefore(key entryKey) bool {
-	const remembered = 1 << 16
-	hash := xxh3.HashString(key.name)
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	_, again := v.made[hash]
-	if len(v.made) == remembered {
-		clear(v.made)
-	}
-	v.made[hash] = struct{}{}
-	return again
-}
-
 func (c *Cache) fillView(ctx context.Context, key entryKey, fill func(context.Context, []byte) ([]byte, error), use func([]byte)) (err error) {
 	v := &c.views
 	defer guard.Recover(&err)
@@ -123,16 +105,16 @@ func (c *Cache) fillView(ctx context.Context, key entryKey, fill func(context.Co
 	*buffer = data
 	use(data)
 	save := c.disk != nil && !onDisk
-	urgent := save && v.madeBefore(key)
-	inRing := v.ring.put(key, data, !save || urgent)
-	if !inRing {
-		c.memory.put(key, bytes.Clone(data), int64(len(data)))
-	}
 	switch {
-	case urgent || save && !inRing:
-		c.disk.store(key, data)
+	case !v.ring.put(key, data, save):
+		if c.memory.put(key, bytes.Clone(data), int64(len(data))); save {
+			c.disk.store(key, data)
+		}
 	case save:
-		c.saveWhenQuiet()
+		v.saveWhenQuiet()
+		if v.ring.crowded() && v.draining.CompareAndSwap(false, true) {
+			go v.drain()
+		}
 	}
 	return nil
 }
@@ -148,40 +130,44 @@ func (c *Cache) loadView(key entryKey, buffer []byte) ([]byte, bool) {
 	return data, ok
 }
 
-func (c *Cache) saveWhenQuiet() {
-	c.views.lastFill.Store(time.Now().UnixNano())
-	if c.views.scheduled.CompareAndSwap(false, true) {
-		time.AfterFunc(quietTime, c.saveIfQuiet)
+// drain makes room in the ring while a reader is filling it.
+func (v *views) drain() {
+	defer v.draining.Store(false)
+	v.saveMu.Lock()
+	defer v.saveMu.Unlock()
+	for more := !v.closed; more; {
+		more = v.ring.saveOldest(direct)
 	}
 }
 
-func (c *Cache) saveIfQuiet() {
-	v := &c.views
+func (v *views) saveWhenQuiet() {
+	v.lastFill.Store(time.Now().UnixNano())
+	if v.scheduled.CompareAndSwap(false, true) {
+		time.AfterFunc(quietTime, v.saveIfQuiet)
+	}
+}
+
+func (v *views) saveIfQuiet() {
 	v.scheduled.Store(false)
 	busy := func() bool { return time.Since(time.Unix(0, v.lastFill.Load())).Abs() < quietTime }
-	if !c.saveRing(busy, false) && v.scheduled.CompareAndSwap(false, true) {
-		time.AfterFunc(quietTime, c.saveIfQuiet)
+	if !v.save(busy, false) && v.scheduled.CompareAndSwap(false, true) {
+		time.AfterFunc(quietTime, v.saveIfQuiet)
 	}
 }
 
-// saveRing writes the ring's new entries to disk, and reports whether it got
+// save writes the ring's new entries to disk, and reports whether it got
 // through them all before the cache became busy.
-func (c *Cache) saveRing(busy func() bool, closing bool) bool {
-	v := &c.views
+func (v *views) save(busy func() bool, closing bool) bool {
 	v.saveMu.Lock()
 	defer v.saveMu.Unlock()
 	if v.closed {
 		return true
 	}
 	v.closed = closing
-	var buffer []byte
 	for !busy() {
-		key, data, ok := v.ring.nextUnsaved(buffer)
-		if !ok {
+		if !v.ring.saveOldest(throughKernel) {
 			return true
 		}
-		c.disk.store(key, data)
-		buffer = data
 	}
 	return false
 }
