@@ -65,11 +65,21 @@ linters:
           list-mode: lax
           deny: *ours
           allow:
+            - github.com/icefs/icefs/internal/cores$
             - github.com/icefs/icefs/internal/extent$
             - github.com/icefs/icefs/internal/guard$
+            - github.com/icefs/icefs/internal/prefill$
             - github.com/icefs/icefs/internal/proc$
             - github.com/icefs/icefs/internal/staging$
             - github.com/icefs/icefs/resolver$
+        prefill:
+          files: ["**/internal/prefill/*.go", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow:
+            - github.com/icefs/icefs/internal/extent$
+            - github.com/icefs/icefs/internal/guard$
+            - github.com/icefs/icefs/internal/spare$
         iceberg:
           files: ["**/iceberg/*.go", "!$test"]
           list-mode: lax

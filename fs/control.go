@@ -23,6 +23,8 @@ type Activity struct {
 	OpenFiles  int64
 	// Reads and BytesRead leave out what the kernel answered from its own cache.
 	Reads, BytesRead int64
+	// BytesPrefilled were put into that cache before anyone asked.
+	BytesPrefilled int64
 }
 
 // ReadStatus returns what Config.Status gives in the process that serves mountpoint. The error is
@@ -47,11 +49,12 @@ func (statusFile) Info() resolver.Info { return resolver.Info{Kind: resolver.Kin
 func (f statusFile) Open(context.Context) (resolver.Content, error) {
 	s := f.server
 	document, err := s.config.Status(Activity{
-		Mountpoint: s.mountpoint,
-		Started:    s.started,
-		OpenFiles:  s.openFiles.Load(),
-		Reads:      s.reads.Load(),
-		BytesRead:  s.bytesRead.Load(),
+		Mountpoint:     s.mountpoint,
+		Started:        s.started,
+		OpenFiles:      s.openFiles.Load(),
+		Reads:          s.reads.Load(),
+		BytesRead:      s.bytesRead.Load(),
+		BytesPrefilled: s.filler.Stored(),
 	})
 	return extent.Bytes(document), err
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 
 	"github.com/icefs/icefs/internal/guard"
+	"github.com/icefs/icefs/internal/prefill"
 	"github.com/icefs/icefs/resolver"
 )
 
@@ -26,6 +27,14 @@ type file struct {
 	readers atomic.Int32
 	// failed makes the next lookup start afresh.
 	failed atomic.Bool
+	// prefill is nil unless the file can be filled ahead of a scan.
+	prefill *prefill.File
+}
+
+// handle is an open file.
+type handle struct {
+	pins    heldPins
+	prefill prefill.Handle
 }
 
 func (d *dir) lookupFile(ctx context.Context, name string, source resolver.File, out *fuse.EntryOut) (_ *gofs.Inode, err error) {
@@ -42,6 +51,7 @@ func (d *dir) lookupFile(ctx context.Context, name string, source resolver.File,
 		}
 		f.content.Store(&content)
 		d.adopt(ctx, name, source, f, &f.node)
+		f.offerForPrefill(content)
 	}
 	f.fill(&out.Attr, 0o444, f.size)
 	out.SetAttrTimeout(forever)
@@ -62,23 +72,30 @@ func (f *file) Open(request context.Context, flags uint32) (gofs.FileHandle, uin
 	}
 	f.readers.Add(1)
 	f.server.openFiles.Add(1)
-	held := f.server.pins.hold(f.server.processes.of(request), f.path)
-	if f.remote && f.server.mapsDirect.Load() {
-		return &held, fuse.FOPEN_DIRECT_IO | fuse.FOPEN_NOFLUSH, 0
+	pid := f.server.processes.of(request)
+	h := &handle{pins: f.server.pins.hold(pid, f.path)}
+	if f.prefill != nil {
+		h.prefill = f.prefill.Open(pid)
 	}
-	return &held, fuse.FOPEN_KEEP_CACHE | fuse.FOPEN_NOFLUSH, 0
+	if f.remote && f.server.mapsDirect.Load() {
+		return h, fuse.FOPEN_DIRECT_IO | fuse.FOPEN_NOFLUSH, 0
+	}
+	return h, fuse.FOPEN_KEEP_CACHE | fuse.FOPEN_NOFLUSH, 0
 }
 
 // Release undoes Open.
-func (f *file) Release(_ context.Context, handle gofs.FileHandle) syscall.Errno {
-	handle.(*heldPins).release()
+func (f *file) Release(_ context.Context, opened gofs.FileHandle) syscall.Errno {
+	h := opened.(*handle)
+	if h.pins.release(); f.prefill != nil {
+		h.prefill.Close()
+	}
 	f.readers.Add(-1)
 	f.server.openFiles.Add(-1)
 	return 0
 }
 
 // Read has the content fill the buffer that go-fuse hands to the kernel, with no copy between.
-func (f *file) Read(request context.Context, _ gofs.FileHandle, buffer []byte, offset int64) (fuse.ReadResult, syscall.Errno) {
+func (f *file) Read(request context.Context, opened gofs.FileHandle, buffer []byte, offset int64) (fuse.ReadResult, syscall.Errno) {
 	buffer = buffer[:max(0, min(int64(len(buffer)), f.size-offset))]
 	if len(buffer) > 0 {
 		ctx, end := f.server.requests.begin(request)
@@ -87,6 +104,9 @@ func (f *file) Read(request context.Context, _ gofs.FileHandle, buffer []byte, o
 			f.failed.Store(true)
 			return nil, f.server.errno(ctx, opRead, f.path, err)
 		}
+	}
+	if f.prefill != nil {
+		opened.(*handle).prefill.Served(offset, int64(len(buffer)))
 	}
 	f.server.reads.Add(1)
 	f.server.bytesRead.Add(int64(len(buffer)))

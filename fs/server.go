@@ -13,6 +13,7 @@ import (
 	gofs "github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
 
+	"github.com/icefs/icefs/internal/prefill"
 	"github.com/icefs/icefs/internal/staging"
 	"github.com/icefs/icefs/resolver"
 )
@@ -40,6 +41,8 @@ type Config struct {
 	ReadOnly bool
 	// AllowOther lets every user read. Writing stays with the owner and root.
 	AllowOther bool
+	// PrefillBytes bounds what is put into the kernel's cache ahead of a scan. Zero puts nothing there.
+	PrefillBytes int64
 	// Status returns the document that ReadStatus gets. It must not wait for any table.
 	Status func(Activity) ([]byte, error)
 	Log    *slog.Logger
@@ -53,6 +56,7 @@ type Server struct {
 	started    time.Time
 	root       *dir
 	pins       *pins
+	filler     *prefill.Filler
 	processes  processes
 	requests   requests
 	generation atomic.Uint64
@@ -81,6 +85,7 @@ func Mount(mountpoint string, config Config) (*Server, error) {
 		owner:      fuse.Owner{Uid: uint32(os.Getuid()), Gid: uint32(os.Getgid())},
 		started:    time.Now(),
 		pins:       newPins(time.Now),
+		filler:     newFiller(config.PrefillBytes),
 		done:       make(chan struct{}),
 	}
 	s.stagedInodes.Store(1<<62 | rand.Uint64N(1<<61))
@@ -92,6 +97,7 @@ func Mount(mountpoint string, config Config) (*Server, error) {
 	s.mapsDirect.Store(connection.KernelSettings().Flags64()&fuse.CAP_DIRECT_IO_ALLOW_MMAP != 0)
 	go func() {
 		connection.Wait()
+		s.filler.Close()
 		close(s.done)
 	}()
 	go s.sweepUntilDone()

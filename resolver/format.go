@@ -83,7 +83,11 @@ func (f rowsFile) Open(ctx context.Context) (Content, error) {
 	if err != nil {
 		return nil, f.fail(ctx, err)
 	}
-	return content{File: file, fail: f.fail}, nil
+	opened := content{File: file, fail: f.fail}
+	if striped, ok := file.(extent.Striped); ok {
+		return stripedContent{opened, striped}, nil
+	}
+	return opened, nil
 }
 
 func (f rowsFile) open(ctx context.Context) (extent.File, error) {
@@ -138,6 +142,12 @@ func (c content) ReadAt(ctx context.Context, p []byte, off int64) (int, error) {
 func (c content) Remote() bool {
 	file, knows := c.File.(interface{ Remote() bool })
 	return knows && file.Remote()
+}
+
+// stripedContent is content that also tells where its columns are.
+type stripedContent struct {
+	content
+	extent.Striped
 }
 
 // smallFile is a file that is made whole, in memory, each time it is opened.

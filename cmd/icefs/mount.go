@@ -103,7 +103,7 @@ func runMount(ctx context.Context, g *globals, f mountFlags, source, mountpoint 
 		return err
 	}
 	defer s.close()
-	m := &liveMount{session: s, flags: f, recent: recent, logFile: g.logFile}
+	m := &liveMount{session: s, flags: f, recent: recent, logFile: g.logFile, prefillBytes: int64(g.memory)}
 	if f.detached && m.logFile == "" {
 		m.logFile = daemonLog(s.stateDir, mountpoint)
 	}
@@ -130,10 +130,11 @@ func runMount(ctx context.Context, g *globals, f mountFlags, source, mountpoint 
 // liveMount is a session that is being served.
 type liveMount struct {
 	*session
-	flags   mountFlags
-	recent  *status.Recent
-	logFile string
-	stage   *staging.Stage
+	flags        mountFlags
+	recent       *status.Recent
+	logFile      string
+	stage        *staging.Stage
+	prefillBytes int64
 }
 
 // describe names what is mounted. Every user can see this in the mount table.
@@ -165,7 +166,8 @@ func (m *liveMount) start(ctx context.Context, mountpoint string) (*fs.Server, e
 	m.log.Info("mounting", "source", m.describe(), "mountpoint", mountpoint)
 	return fs.Mount(mountpoint, fs.Config{
 		Root: m.tree(m.flags.tree).Root(), Stage: m.stage, Name: m.describe(),
-		ReadOnly: m.flags.readOnly, AllowOther: m.flags.allowOther, Status: m.status, Log: m.log,
+		ReadOnly: m.flags.readOnly, AllowOther: m.flags.allowOther, PrefillBytes: m.prefillBytes,
+		Status: m.status, Log: m.log,
 	})
 }
 

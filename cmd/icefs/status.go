@@ -64,7 +64,7 @@ func (m *liveMount) status(activity fs.Activity) ([]byte, error) {
 			MemoryBytes: cached.MemoryBytes, MemoryLimit: cached.MemoryLimit, DiskBytes: cached.DiskBytes, DiskLimit: cached.DiskLimit,
 		},
 		Storage: status.Storage{Requests: m.counters.Requests.Load(), BytesRead: m.counters.BytesRead.Load(), BytesWritten: m.counters.BytesWritten.Load()},
-		Served:  status.Served{OpenFiles: activity.OpenFiles, Reads: activity.Reads, Bytes: activity.BytesRead},
+		Served:  status.Served{OpenFiles: activity.OpenFiles, Reads: activity.Reads, Bytes: activity.BytesRead, Prefilled: activity.BytesPrefilled},
 		Process: status.ThisProcess(),
 		Tables:  []status.Table{}, Pending: []status.Pending{}, Errors: m.recent.Errors(),
 	}

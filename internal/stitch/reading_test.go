@@ -158,6 +158,52 @@ func TestASmallCommitMergesNothingUnchangedAgain(t *testing.T) {
 	}
 }
 
+func TestAScanLargerThanMemoryIsMergedOnce(t *testing.T) {
+	x := newFixture(t)
+	x.remount(cache.Options{Dir: t.TempDir(), Memory: 2 << 20})
+	schema, data, rows := x.wide(200_000, parquet.WithMaxRowGroupLength(20_000))
+	data, rows = x.without(data, rows, every(50))
+	x.bytes(x.open(schema, Options{}, data))
+
+	_, added, addedRows := x.wide(10)
+	f := x.open(schema, Options{}, added, data)
+	since := len(x.store.Calls(""))
+	x.wantRows(schema, f, slices.Concat(addedRows, rows))
+	if got := x.touched(data, since); len(got) > 0 {
+		t.Errorf("after an append, the chunks %v were merged again", got)
+	}
+}
+
+func TestStripesCoverTheChunksAndReadNone(t *testing.T) {
+	x := newFixture(t)
+	schema, data, _ := x.wide(30_000, parquet.WithMaxRowGroupLength(10_000))
+	schema.Fields = append(schema.Fields, column(9, "added", "string"))
+	// The first row group is spliced, the second gone and the third filtered.
+	data, _ = x.without(data, nil, func(row int) bool { return row/10_000 == 1 || row > 20_000 && row%50 == 0 })
+	f := x.open(schema, Options{}, data)
+	since := len(x.store.Calls(""))
+	stripes := must(f.Stripes(t.Context()))
+	if got := x.touched(data, since); len(got) > 0 {
+		t.Errorf("read the chunks %v", got)
+	}
+	covered := func(id int, offset, length int64) bool {
+		return slices.ContainsFunc(stripes, func(s extent.Stripe) bool {
+			return s.Column == id && s.Offset <= offset && offset+length <= s.Offset+s.Size
+		})
+	}
+	footer := x.footer(f)
+	for group := range 2 {
+		for i, field := range schema.Fields {
+			if offset, length := footer.Chunk(group, i); !covered(field.ID, offset, length) {
+				t.Errorf("no stripe of %v has chunk %d/%d, of %d bytes at %d", stripes, group, i, length, offset)
+			}
+		}
+	}
+	if !covered(extent.Common, footer.FooterOffset, f.Size()-footer.FooterOffset) {
+		t.Errorf("no stripe of %v has the footer, at %d", stripes, footer.FooterOffset)
+	}
+}
+
 func TestBytesSurviveWhateverHappensToTheCache(t *testing.T) {
 	x := newFixture(t)
 	schema, data, _ := x.wide(80_000)
