@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+
+	"github.com/parquet-go/bitpack"
 )
 
 // MaxWidth is the widest value that hybrid runs hold, in bits.
@@ -116,26 +118,22 @@ func (h *Hybrid) Skip(n int) error {
 
 // Unpack fills dst with the bit-packed values of src from number first on.
 func Unpack(dst []uint32, src []byte, width, first int) {
-	mask := uint64(1)<<width - 1
-	bit, step := uint(first*width), uint(width)
-	i := 0
-	if width <= 14 { // four values and the bit offset fit one word
-		for ; i+4 <= len(dst) && int(bit>>3)+8 <= len(src); i, bit = i+4, bit+4*step {
-			word := binary.LittleEndian.Uint64(src[bit>>3:]) >> (bit & 7)
-			out := dst[i : i+4 : i+4]
-			out[0] = uint32(word & mask)
-			out[1] = uint32(word >> (step & 63) & mask)
-			out[2] = uint32(word >> (2 * step & 63) & mask)
-			out[3] = uint32(word >> (3 * step & 63) & mask)
-		}
-	} else if width <= 28 {
-		for ; i+2 <= len(dst) && int(bit>>3)+8 <= len(src); i, bit = i+2, bit+2*step {
-			word := binary.LittleEndian.Uint64(src[bit>>3:]) >> (bit & 7)
-			dst[i], dst[i+1] = uint32(word&mask), uint32(word>>(step&63)&mask)
-		}
+	// The library's vector code starts on a whole group of eight, and reads past its last.
+	head := min(-first&7, len(dst))
+	groups := src[min((first+head)/8*width, len(src)):]
+	body := min(len(dst)-head, max(0, len(groups)-bitpack.PaddingInt32)*8/max(1, width)) &^ 7
+	if body == 0 || width == 0 {
+		unpackEach(dst, src, width, first)
+		return
 	}
-	for ; i < len(dst); i, bit = i+1, bit+step {
-		dst[i] = uint32(Word(src, int(bit>>3)) >> (bit & 7) & mask)
+	unpackEach(dst[:head], src, width, first)
+	bitpack.Unpack(dst[head:head+body], groups, uint(width))
+	unpackEach(dst[head+body:], src, width, first+head+body)
+}
+
+func unpackEach(dst []uint32, src []byte, width, first int) {
+	for i, bit := 0, first*width; i < len(dst); i, bit = i+1, bit+width {
+		dst[i] = uint32(Word(src, bit>>3) >> (bit & 7) & (1<<width - 1))
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"math/rand/v2"
+	"os"
 	"runtime"
 	"slices"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"github.com/parquet-go/parquet-go/encoding/rle"
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
+	"golang.org/x/sys/unix"
 )
 
 func must[T any](v T, err error) T {
@@ -141,6 +143,31 @@ func TestHybridReadsAnotherEncodersRuns(t *testing.T) {
 		}
 		if err := h.Skip(8); err == nil {
 			t.Errorf("width %d: read past the end", width)
+		}
+	}
+}
+
+func TestUnpackAgreesWithReadingBitByBit(t *testing.T) {
+	// The values end at a page that cannot be read.
+	size := os.Getpagesize()
+	memory := must(unix.Mmap(-1, 0, 2*size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE))
+	defer func() { must(0, unix.Munmap(memory)) }()
+	must(rand.NewChaCha8([32]byte{}).Read(memory))
+	must(0, unix.Mprotect(memory[size:], unix.PROT_NONE))
+	const values = 256
+	for width := 0; width <= MaxWidth; width++ {
+		src, want := memory[size-values*width/8:size:size], make([]uint32, values)
+		for bit := range 8 * len(src) {
+			want[bit/width] |= uint32(src[bit/8]>>(bit%8)&1) << (bit % width)
+		}
+		for first := range 18 {
+			for end := first; end <= values; end++ {
+				got := make([]uint32, end-first+1)
+				got[end-first] = 77
+				if Unpack(got[:end-first], src, width, first); !slices.Equal(got, append(want[first:end:end], 77)) {
+					t.Fatalf("width %d, values %d to %d: got %v", width, first, end, got)
+				}
+			}
 		}
 	}
 }

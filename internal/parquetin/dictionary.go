@@ -51,7 +51,7 @@ func newEntries(data []byte, n int, leaf stored) (*entries, error) {
 		}
 		if len(data) < smallDictionaryBytes {
 			// Slack lets takeSpans move the last values the fast way too.
-			d.data = append(data[:len(data):len(data)], make([]byte, 16)...)
+			d.data = append(data[:len(data):len(data)], make([]byte, wideMove)...)
 		}
 	}
 	return d, nil
@@ -145,22 +145,32 @@ func (d *indexed) readCodes(dst []uint32, n int, pick []int32) error {
 	if err := d.runs.Read(codes); err != nil {
 		return err
 	}
-	size, outside := uint64(d.dictionary.n), uint64(0)
-	if len(pick) == n {
-		for _, code := range codes {
-			outside |= size - 1 - uint64(code)
-		}
-	} else {
-		dst = dst[:len(pick)]
-		for i, from := range pick {
-			code := codes[from]
-			dst[i], outside = code, outside|(size-1-uint64(code))
-		}
+	if dst = dst[:len(pick)]; len(pick) < n {
+		keep(dst, codes, pick)
 	}
-	if int64(outside) < 0 {
-		return fmt.Errorf("an index is outside a dictionary of %d values", size)
+	if !allBelow(dst, d.dictionary.n) {
+		return fmt.Errorf("an index is outside a dictionary of %d values", d.dictionary.n)
 	}
 	return nil
+}
+
+// allBelow checks two codes in each word. The top bit of a code that is too
+// large is set, either at once or after the addition. size is at most 1<<31.
+func allBelow(codes []uint32, size int) bool {
+	const top = 1 << 31
+	gap := uint64(top-size) * (1<<32 + 1)
+	var seen uint64
+	for ; len(codes) >= 8; codes = codes[8:] {
+		pair := func(i int) uint64 {
+			w := uint64(codes[i]) | uint64(codes[i+1])<<32
+			return w | (w + gap)
+		}
+		seen |= pair(0) | pair(2) | pair(4) | pair(6)
+	}
+	for _, code := range codes {
+		seen |= uint64(code) | (uint64(code) + uint64(uint32(gap)))
+	}
+	return seen&(top<<32|top) == 0
 }
 
 // decode reads values from the current page. Codes stay codes if that is wanted

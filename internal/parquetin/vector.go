@@ -54,13 +54,40 @@ func (v *vector) takeFixed(src []byte, indexes []int32) error {
 
 // pickFixed is takeFixed for rising indexes, which may be all of src.
 func (v *vector) pickFixed(src []byte, pick []int32) error {
-	if len(pick)*v.width != len(src) {
-		return v.takeFixed(src, pick)
+	room, err := v.extend(len(pick), len(pick)*v.width)
+	switch {
+	case err != nil:
+	case len(room) == len(src):
+		copy(room, src)
+	case v.width == 4:
+		keep(columnar.Cast[[4]byte](room), columnar.Cast[[4]byte](src), pick)
+	case v.width == 8:
+		keep(columnar.Cast[[8]byte](room), columnar.Cast[[8]byte](src), pick)
+	default:
+		columnar.Gather(room, src, v.width, pick)
 	}
-	room, err := v.extend(len(pick), len(src))
-	copy(room, src)
 	return err
 }
+
+// keep copies the values at rising indexes, eight at once where none between them is left out.
+func keep[T any](dst, src []T, pick []int32) {
+	for ; len(pick) >= 8 && len(dst) >= 8; pick, dst = pick[8:], dst[8:] {
+		if first := pick[0]; pick[7]-first == 7 {
+			values := [8]T(src[first:])
+			*(*[8]T)(dst) = values
+			continue
+		}
+		for i, index := range pick[:8] {
+			dst[i] = src[index]
+		}
+	}
+	for i, index := range pick {
+		dst[i] = src[index]
+	}
+}
+
+// The sizes in which takeSpans moves a value.
+const narrowMove, wideMove = 16, 64
 
 // span locates a byte array in a page.
 type span struct{ start, length int32 }
@@ -78,15 +105,21 @@ func (v *vector) takeSpans(src []byte, spans []span, indexes []int32) error {
 	first := len(v.offsets)
 	v.offsets = slices.Grow(v.offsets, len(indexes))[:first+len(indexes)]
 	data, ends := v.data, v.offsets[first:]
+	// A fixed-size move is much cheaper than a call, and the next value overwrites the
+	// excess. One size for all the values keeps the choice predictable.
+	moved := narrowMove
+	if size > narrowMove/2*len(indexes) {
+		moved = wideMove
+	}
 	for i, index := range indexes {
 		start, length := int(spans[index].start), int(spans[index].length)
-		// A fixed-size move is much cheaper than a call, and the next value
-		// overwrites the excess.
-		if length <= 16 && start+16 <= len(src) && at+16 <= len(data) {
-			word := [16]byte(src[start:])
-			*(*[16]byte)(data[at:]) = word
-		} else {
+		if length > moved || start+wideMove > len(src) || at+wideMove > len(data) {
 			copy(data[at:], src[start:start+length])
+		} else if to, from := (*[wideMove]byte)(data[at:at+wideMove]), (*[wideMove]byte)(src[start:start+wideMove]); moved == narrowMove {
+			*(*[narrowMove]byte)(to[:]) = [narrowMove]byte(from[:])
+		} else {
+			whole := *from
+			*to = whole
 		}
 		at += length
 		ends[i] = int32(at)
