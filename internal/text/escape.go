@@ -2,6 +2,7 @@ package text
 
 import (
 	"bytes"
+	"iter"
 	"slices"
 	"unicode/utf8"
 )
@@ -47,6 +48,29 @@ func (s *byteSet) in(text []byte) bool {
 		}
 	}
 	return false
+}
+
+// rows yields the strings that have a byte of the set, once for each such member.
+// A vector search of all the strings at once finds them quickest.
+func (s *byteSet) rows(offsets []int32, data []byte) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		last := len(offsets) - 1
+		for _, member := range s.members {
+			for row := 0; row < last; row++ {
+				from := int(offsets[row])
+				found := bytes.IndexByte(data[from:offsets[last]], member)
+				if found < 0 {
+					break
+				}
+				for int(offsets[row+1]) <= from+found {
+					row++
+				}
+				if !yield(row) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // appendText prints text as one field of CSV or TSV.

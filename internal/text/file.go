@@ -37,6 +37,7 @@ const (
 	// being made for them, or maxAhead small ones.
 	aheadPieces = 3
 	maxAhead    = 16
+	glanceBytes = 2 << 20
 )
 
 // Open returns the text as a file, once it has measured every segment in parallel.
@@ -85,7 +86,8 @@ func Open(ctx context.Context, c *cache.Cache, format Format, schema *iceberg.Sc
 	extents := []extent.File{extent.Bytes(newEncoder(format, schema).header())}
 	for i, part := range f.parts {
 		extents = append(extents, extent.Func(part.Size(), func(ctx context.Context, p []byte, off int64) error {
-			if off == 0 && i > 0 {
+			// Whoever only looks at the start of the file has nothing printed ahead.
+			if i > 0 && off == 0 || i == 0 && off < glanceBytes && off+int64(len(p)) >= glanceBytes {
 				f.readAhead(ctx, i)
 			}
 			return extent.ReadFull(ctx, part, p, off)
@@ -185,12 +187,11 @@ func (m mark) append(dst []byte) []byte {
 func (f *file) mark(ctx context.Context, segment scan.Segment) (marks []byte, err error) {
 	var at, last mark
 	e := newEncoder(f.format, f.schema)
-	e.measuring = true
-	for n, err := range e.blocks(segment.Seek(ctx, 0, false), allRows) {
+	for b, err := range e.blocks(segment.Seek(ctx, 0, false), allRows) {
 		if err != nil {
 			return nil, err
 		}
-		if at = (mark{at.rows + int64(n), at.bytes + int64(e.size(n))}); at.bytes-last.bytes >= markBytes {
+		if at = (mark{at.rows + int64(b.n), at.bytes + int64(e.size(b))}); at.bytes-last.bytes >= markBytes {
 			marks, last = at.append(marks), at
 		}
 	}

@@ -1,7 +1,6 @@
 package text
 
 import (
-	"bytes"
 	"encoding/binary"
 	"slices"
 
@@ -16,7 +15,11 @@ import (
 // means that the text is too long, and the cell has its place in the lane's overflow.
 type cell [64]byte
 
-const cellText = len(cell{}) - 1
+const (
+	cellText = len(cell{}) - 1
+	// longestCommon bounds the numbers and dates that printCommon prints.
+	longestCommon = len("-922337203685477.5808,")
+)
 
 // lane is a top-level column of the current block, as a cell for each row. The
 // values of a dictionary are printed once, and the rows' codes choose among them.
@@ -25,6 +28,8 @@ type lane struct {
 	codes    []int32
 	overflow []byte
 	longest  int // no cell's text is longer
+	// separator follows each value. The last lane's is the first byte of the line end.
+	separator byte
 	*column
 
 	dictionary arrow.ArrayData // what cells holds, and then null; nil if they are the block's own
@@ -52,7 +57,10 @@ func (e *encoder) bind(l *lane, a arrow.Array) {
 		e.print(l, 0, values.Len())
 		l.sameLength = sameLength(l.cells)
 		l.cells = append(l.cells, cell{})
-		l.put(values.Len(), append([]byte(e.null), e.separator))
+		l.put(values.Len(), append([]byte(e.null), l.separator))
+		if len(l.overflow) == 0 {
+			l.longest = longest(l.cells)
+		}
 	}
 	l.coded, l.batchCodes = a, codes
 }
@@ -81,11 +89,12 @@ func (e *encoder) print(l *lane, first, n int) {
 	l.cells, l.overflow, l.longest = slices.Grow(l.cells[:0], n)[:n], l.overflow[:0], cellText
 	complete := e.printCommon(l, first)
 	if complete && l.validity == nil {
+		l.longest = longestCommon
 		return
 	}
 	for i := range l.cells {
 		if l.cells[i][cellText] == 0 || l.isNull(first+i) {
-			e.field = append(e.appendField(e.field[:0], l.column, first+i), e.separator)
+			e.field = append(e.appendField(e.field[:0], l.column, first+i), l.separator)
 			l.put(i, e.field)
 		}
 	}
@@ -94,28 +103,13 @@ func (e *encoder) print(l *lane, first, n int) {
 // printCommon is the quick way for the commonest values. It ignores nulls, leaves
 // the length zero where it declines, and reports whether it did all.
 func (e *encoder) printCommon(l *lane, first int) (complete bool) {
-	cells, separator, bare := l.cells, e.separator, e.format == CSV || e.format == TSV
+	cells, separator, bare := l.cells, l.separator, e.bare()
 	complete = true
 	switch {
-	case l.Kind == iceberg.Long && e.measuring:
-		for i, v := range l.int64s[first:][:len(cells)] {
-			cells[i][cellText] = byte(numberLength(v, 0) + 1)
-		}
-	case l.Kind == iceberg.Decimal && e.measuring:
-		for i, v := range l.decimals[first:][:len(cells)] {
-			low := int64(v.LowBits())
-			if cells[i][cellText] = byte(numberLength(low, l.Scale) + 1); v.HighBits() != low>>63 {
-				cells[i][cellText], complete = 0, false
-			}
-		}
 	case l.Kind == iceberg.Long:
-		for i, v := range l.int64s[first:][:len(cells)] {
-			cells[i].end(cells[i].integer(v), separator)
-		}
+		printIntegers(cells, l.int64s[first:], separator)
 	case l.Kind == iceberg.Int:
-		for i, v := range l.int32s[first:][:len(cells)] {
-			cells[i].end(cells[i].integer(int64(v)), separator)
-		}
+		printIntegers(cells, l.int32s[first:], separator)
 	case l.Kind == iceberg.Decimal:
 		for i, v := range l.decimals[first:][:len(cells)] {
 			complete = cells[i].end(cells[i].decimal(v, uint(l.Scale)), separator) && complete
@@ -125,7 +119,7 @@ func (e *encoder) printCommon(l *lane, first int) (complete bool) {
 			complete = cells[i].end(e.dates.recall(&cells[i], days), separator) && complete
 		}
 	case l.Kind == iceberg.String && bare:
-		e.printStrings(cells, l.offsets[first:][:len(cells)+1], l.data)
+		e.printStrings(l, first)
 		return false
 	default:
 		for i := range cells {
@@ -136,25 +130,17 @@ func (e *encoder) printCommon(l *lane, first int) (complete bool) {
 	return complete
 }
 
-// printStrings copies short strings, and then takes back those with a special
-// byte, which a vector search of all of them at once finds quickest.
-func (e *encoder) printStrings(cells []cell, offsets []int32, data []byte) {
+// bare reports whether the format prints most dates and strings as they are.
+func (e *encoder) bare() bool { return e.format == CSV || e.format == TSV }
+
+// printStrings copies short strings, and then takes back those with a special byte.
+func (e *encoder) printStrings(l *lane, first int) {
+	cells, offsets := l.cells, l.offsets[first:][:len(l.cells)+1]
 	for i := range cells {
-		cells[i].end(cells[i].short(data, int(offsets[i]), int(offsets[i+1])), e.separator)
+		cells[i].end(cells[i].short(l.data, int(offsets[i]), int(offsets[i+1])), l.separator)
 	}
-	end := int(offsets[len(cells)])
-	for _, special := range e.special.members {
-		for row := 0; row < len(cells); row++ {
-			from := int(offsets[row])
-			found := bytes.IndexByte(data[from:end], special)
-			if found < 0 {
-				break
-			}
-			for int(offsets[row+1]) <= from+found {
-				row++
-			}
-			cells[row][cellText] = 0
-		}
+	for row := range e.special.rows(offsets, l.data) {
+		cells[row][cellText] = 0
 	}
 }
 
@@ -180,24 +166,6 @@ func (c *cell) short(data []byte, start, end int) uint {
 
 func (c *cell) move(from *cell, at int) { *(*[16]byte)(c[at:]) = *(*[16]byte)(from[at:]) }
 
-// fill copies at least size bytes.
-func (c *cell) fill(from *cell, size int) {
-	if c.move(from, 0); size > 16 {
-		c.move(from, 16)
-		c.move(from, 32)
-		c.move(from, 48)
-	}
-}
-
-// list puts each row's cell in dst, step places apart.
-func (l *lane) list(dst []*cell, step int) {
-	cells, at := l.cells, 0
-	for _, code := range l.codes {
-		dst[at] = &cells[code]
-		at += step
-	}
-}
-
 func (l *lane) put(i int, text []byte) {
 	c := &l.cells[i]
 	if len(text) <= cellText {
@@ -214,22 +182,6 @@ func (l *lane) long(c *cell) []byte {
 	return l.overflow[binary.LittleEndian.Uint64(c[:]):][:binary.LittleEndian.Uint64(c[8:])]
 }
 
-// size returns the length of the block's cells.
-func (l *lane) size() (size int) {
-	if l.dictionary != nil && l.sameLength > 0 && l.coded.NullN() == 0 {
-		return len(l.codes) * l.sameLength
-	}
-	cells := l.cells
-	for _, code := range l.codes {
-		if n := cells[code][cellText]; n > 0 {
-			size += int(n)
-		} else {
-			size += len(l.long(&cells[code]))
-		}
-	}
-	return size
-}
-
 func sameLength(cells []cell) int {
 	if len(cells) == 0 || slices.ContainsFunc(cells, func(c cell) bool { return c[cellText] != cells[0][cellText] }) {
 		return 0
@@ -237,5 +189,9 @@ func sameLength(cells []cell) int {
 	return int(cells[0][cellText])
 }
 
-// bound is at least size, and quicker.
-func (l *lane) bound() int { return len(l.codes) * l.longest }
+func longest(cells []cell) (n int) {
+	for i := range cells {
+		n = max(n, int(cells[i][cellText]))
+	}
+	return n
+}

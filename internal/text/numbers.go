@@ -18,15 +18,18 @@ const (
 	wordLimit  = 100_000_000 // eight digits
 )
 
+// fourDigits has the decimal digits of each number, the first in the lowest byte.
+var fourDigits = func() (table [10000]uint32) { //nolint:gochecknoglobals // constant
+	for i := 1; i < len(table); i++ {
+		table[i] = table[i/10]>>8 | uint32(i%10)<<24
+	}
+	return table
+}()
+
 // digitWord returns the eight decimal digits of v, the first in the lowest byte.
-// Each step halves every lane at once, dividing by multiplication.
 func digitWord(v uint64) uint64 {
-	high := v / 10000
-	fours := high | (v-high*10000)<<32
-	high = fours * 10486 >> 20 & 0x0000007f0000007f
-	twos := high | (fours-high*100)<<16
-	high = twos * 103 >> 10 & 0x000f000f000f000f
-	return high | (twos-high*10)<<8
+	high := uint32(v) / 10000
+	return uint64(fourDigits[high]) | uint64(fourDigits[uint32(v)-high*10000])<<32
 }
 
 func (c *cell) word(at uint, w uint64) { binary.LittleEndian.PutUint64(c[at%32:], w) }
@@ -40,15 +43,21 @@ func (c *cell) sign(v int64) (n uint, magnitude uint64) {
 	return 0, uint64(v)
 }
 
-func (c *cell) integer(v int64) uint {
-	n, magnitude := c.sign(v)
-	if magnitude >= wordLimit {
-		return c.digits(n, magnitude)
+// printIntegers keeps short numbers in a register with their separator. Where a store
+// goes then does not depend on their length, so the next need not wait for it.
+func printIntegers[T int32 | int64](cells []cell, values []T, separator byte) {
+	for i, v := range values[:len(cells)] {
+		c := &cells[i]
+		n, magnitude := c.sign(int64(v))
+		if magnitude >= wordLimit {
+			c.end(c.digits(n, magnitude), separator)
+			continue
+		}
+		w := digitWord(magnitude)
+		zeros := uint(bits.TrailingZeros64(w|1<<56)) &^ 7
+		c.word(n, (w|asciiZeros)>>(zeros%64)|uint64(separator)<<((56-zeros)%64)<<8)
+		c[n+8], c[cellText] = separator, byte(n+9-zeros/8)
 	}
-	w := digitWord(magnitude)
-	zeros := uint(bits.TrailingZeros64(w|1<<56)) / 8
-	c.word(n, (w|asciiZeros)>>(8*zeros%64))
-	return n + 8 - zeros
 }
 
 // digits writes any number at n, and returns where it ends.

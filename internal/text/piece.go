@@ -59,12 +59,12 @@ func (p *piece) ReadAt(ctx context.Context, dst []byte, off int64) (int, error) 
 }
 
 func (p *piece) print(ctx context.Context) ([]byte, error) {
-	e, text := newEncoder(p.format, p.schema), make([]byte, 0, p.Size()+int64(len(cell{})))
-	for n, err := range e.blocks(p.segment.Seek(ctx, p.from.rows, !p.whole), p.to.rows-p.from.rows) {
+	e, text := newEncoder(p.format, p.schema), make([]byte, 0, p.Size())
+	for b, err := range e.blocks(p.segment.Seek(ctx, p.from.rows, !p.whole), p.to.rows-p.from.rows) {
 		if err != nil {
 			return nil, err
 		}
-		text = e.appendBlock(text, n)
+		text = e.appendBlock(text, b)
 	}
 	if int64(len(text)) != p.Size() {
 		return nil, errors.New("a data file no longer gives the text that was measured")

@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"math"
 	"math/big"
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -126,6 +128,36 @@ func TestNumbersAreMeasuredAsTheyPrint(t *testing.T) {
 		file := must(text.Open(t.Context(), must(cache.Open(cache.Options{})), text.CSV, schema, stream(stored(t, schema, rows, parquetout.Options{})...)))
 		if want := len(printed(text.CSV, schema, rows...)); file.Size() != int64(want) {
 			t.Errorf("%s: measured %d bytes, and printed %d", name, file.Size(), want)
+		}
+	}
+}
+
+func TestValuesOfEveryLengthKeepTheirPlaces(t *testing.T) {
+	schema := &iceberg.Schema{}
+	for i, name := range []string{"string", "long", "string", "int"} {
+		schema.Fields = append(schema.Fields, iceberg.Field{ID: i + 1, Name: fmt.Sprint("c", i), Type: columnartest.Type(name)})
+	}
+	lengths := []int{299_999, 4999}
+	for n := range 140 {
+		lengths = append(lengths, n)
+	}
+	for _, longest := range []int{15, 16, 31, 32, 62, 63, 5000, 300_000} {
+		var rows [][]any
+		var want strings.Builder
+		want.WriteString("c0,c1,c2,c3\n")
+		for i, n := range slices.Repeat(lengths, 5) {
+			plain, quoted := strings.Repeat("x", 1+n%longest), strings.Repeat(`",`, n%7)
+			number := int64(math.Pow10(i%19)) * int64(i%3-1)
+			rows = append(rows, []any{plain, number, quoted, int32(number%1e9) - 1})
+			fmt.Fprintf(&want, "%s,%d,\"%s\",%d\n", plain, number, strings.ReplaceAll(quoted, `"`, `""`), int32(number%1e9)-1)
+		}
+		for _, dictionaryBytes := range []int64{1, 0} {
+			segments := stream(stored(t, schema, rows, parquetout.Options{DictionaryBytes: dictionaryBytes})...)
+			var got strings.Builder
+			must(0, extent.Copy(t.Context(), &got, must(text.Open(t.Context(), must(cache.Open(cache.Options{})), text.CSV, schema, segments))))
+			if got.String() != want.String() {
+				t.Errorf("values of up to %d bytes, dictionary limit %d: the text differs", longest, dictionaryBytes)
+			}
 		}
 	}
 }
