@@ -57,16 +57,22 @@ func (p *Filler) take() *File {
 	return f
 }
 
-// worthFilling reports whether the scan goes on, and has not reached the file.
-func (f *File) worthFilling() bool {
+// room returns how many more bytes may be stored: none if the scan has stopped, or reached the file.
+func (f *File) room() int64 {
 	p := f.filler
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	if p.ctx.Err() != nil || f.opens.Load() > 0 || !f.series.recent(p.now()) {
-		f.guessed = nil
+		f.endGuess()
 	}
-	return f.guessed != nil
+	if f.guessed == nil {
+		return 0
+	}
+	return f.allowance - f.spent
 }
+
+// endGuess forgets what was to be filled. The caller holds the mutex.
+func (f *File) endGuess() { f.guessed, f.spent = nil, 0 }
 
 // fill ends at the first error. The read that needs the same bytes will report it.
 func (f *File) fill() {
@@ -78,7 +84,7 @@ func (f *File) fill() {
 func (f *File) fillMissing() (err error) {
 	defer guard.Recover(&err)
 	p := f.filler
-	if !f.worthFilling() {
+	if f.room() <= 0 {
 		return nil
 	}
 	stripes, err := f.source.Stripes(p.ctx)
@@ -88,11 +94,14 @@ func (f *File) fillMissing() (err error) {
 	buffer := buffers.Get()
 	defer buffers.Put(buffer)
 	*buffer = slices.Grow((*buffer)[:0], max(storeBytes, int(pageSize())))
-	room := p.budget
-	for pages := f.missing(stripes).Iterator(); pages.HasNext() && room > 0 && f.worthFilling(); {
+	for pages := f.missing(stripes).Iterator(); pages.HasNext(); {
+		room := f.room()
+		if room <= 0 {
+			break
+		}
 		start := int64(pages.Next()) * pageSize()
 		end := start + pageSize()
-		for ; end-start < storeBytes && pages.HasNext() && int64(pages.PeekNext())*pageSize() == end; pages.Next() {
+		for ; end-start < min(room, storeBytes) && pages.HasNext() && int64(pages.PeekNext())*pageSize() == end; pages.Next() {
 			end += pageSize()
 		}
 		data := (*buffer)[:min(end, f.size)-start]
@@ -102,7 +111,6 @@ func (f *File) fillMissing() (err error) {
 		if err := f.store(data, start); err != nil {
 			return err
 		}
-		room -= end - start
 	}
 	return nil
 }
@@ -112,13 +120,13 @@ func (f *File) missing(stripes []extent.Stripe) *roaring64.Bitmap {
 	columns, pages, firsts := pagesByColumn(stripes), roaring64.New(), roaring64.New()
 	f.filler.mutex.Lock()
 	defer f.filler.mutex.Unlock()
-	for column, all := range columns {
+	for column, span := range columns {
 		switch {
 		case column == extent.Common:
-			pages.Or(all)
+			pages.Or(&span.all)
 		case slices.Contains(f.guessed, column):
-			pages.Or(all)
-			firsts.Add(all.Minimum())
+			pages.Or(&span.all)
+			firsts.Add(span.own.Minimum())
 		}
 	}
 	if at, _ := f.place(); at%probeEvery == 0 {
@@ -143,5 +151,6 @@ func (f *File) store(data []byte, off int64) error {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	addPages(&f.given, off, int64(len(data)))
+	f.spent += int64(len(data))
 	return nil
 }

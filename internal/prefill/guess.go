@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// One file in probeEvery is filled without the first page of each column.
+	// One file in probeEvery is filled without the first of each column's own pages.
 	probeEvery = 3
 	// witnesses is how many earlier files are evidence. They must include a probe, and
 	// a reader with several threads may have hardly begun the last.
@@ -28,17 +28,34 @@ func addPages(pages *roaring64.Bitmap, off, size int64) {
 	}
 }
 
-// pagesByColumn returns the pages that each column's stripes touch.
-func pagesByColumn(stripes []extent.Stripe) map[int]*roaring64.Bitmap {
-	columns := map[int]*roaring64.Bitmap{}
+// columnSpan is the pages that a column's stripes touch.
+type columnSpan struct {
+	all roaring64.Bitmap
+	// own is those that hold no other column, so that a request tells which was meant.
+	// A column too small to have any counts them all.
+	own *roaring64.Bitmap
+}
+
+func pagesByColumn(stripes []extent.Stripe) map[int]*columnSpan {
+	columns := map[int]*columnSpan{}
 	for _, stripe := range stripes {
 		if stripe.Size == 0 {
 			continue
 		}
 		if columns[stripe.Column] == nil {
-			columns[stripe.Column] = roaring64.New()
+			columns[stripe.Column] = &columnSpan{}
 		}
-		addPages(columns[stripe.Column], stripe.Offset, stripe.Size)
+		addPages(&columns[stripe.Column].all, stripe.Offset, stripe.Size)
+	}
+	var seen, shared roaring64.Bitmap
+	for _, span := range columns {
+		shared.Or(roaring64.And(&seen, &span.all))
+		seen.Or(&span.all)
+	}
+	for _, span := range columns {
+		if span.own = roaring64.AndNot(&span.all, &shared); span.own.IsEmpty() {
+			span.own = &span.all
+		}
 	}
 	return columns
 }
@@ -103,14 +120,11 @@ func (p *Filler) guess(evidence []witness, current *File, next []*File) {
 		columns, pages := w.wanted(stripes)
 		wanted, share = append(wanted, columns...), max(share, float64(pages*pageSize())/float64(w.file.size))
 	}
+	files, size := p.affordable(append([]*File{current}, next...), share)
 	p.mutex.Lock()
-	current.want(wanted)
-	room := p.budget
-	for i, f := range next {
-		if room -= int64(share * float64(f.size)); room < 0 && i > 0 {
-			break
-		}
-		if f.want(wanted) {
+	for _, f := range files {
+		f.allowance = int64(float64(p.budget) * float64(f.size) / float64(size))
+		if f.want(wanted) && f != current {
 			p.enqueue(f)
 		}
 	}
@@ -118,14 +132,26 @@ func (p *Filler) guess(evidence []witness, current *File, next []*File) {
 	current.fill()
 }
 
+// affordable returns the leading files whose share fits the budget, and their size. It keeps
+// two in any case: the first is being opened, which leaves little time to fill it.
+func (p *Filler) affordable(files []*File, share float64) (_ []*File, size int64) {
+	for i, f := range files {
+		if i >= 2 && share*float64(size+f.size) > float64(p.budget) {
+			return files[:i], size
+		}
+		size += f.size
+	}
+	return files, size
+}
+
 // wanted returns the columns of which the reader asked for at least half of what
 // the kernel lacked, and the number of their pages. The kernel's own read-ahead
 // strays into the start of a column that nobody reads.
 func (w witness) wanted(stripes []extent.Stripe) (columns []int, pages int64) {
-	for column, all := range pagesByColumn(stripes) {
-		asked, lacked := all.AndCardinality(w.asked), all.GetCardinality()-all.AndCardinality(w.cached)
+	for column, span := range pagesByColumn(stripes) {
+		asked, lacked := span.own.AndCardinality(w.asked), span.own.GetCardinality()-span.own.AndCardinality(w.cached)
 		if column != extent.Common && asked > 0 && 2*asked >= lacked {
-			columns, pages = append(columns, column), pages+int64(all.GetCardinality())
+			columns, pages = append(columns, column), pages+int64(span.all.GetCardinality())
 		}
 	}
 	return columns, pages

@@ -9,8 +9,8 @@
 //     killed, for any page that a request has locked: if the server died in that
 //     wait, neither it nor the request would ever end.
 //   - A guess never fails a read, and delays an open only briefly.
-//   - A guess rests on requests alone. Every few files the first page of each column
-//     is left out, so a reader that still wants the column goes on showing it.
+//   - A guess rests on requests alone. Every few files one page of each column is
+//     left out, so a reader that still wants the column goes on showing it.
 package prefill
 
 import (
@@ -44,7 +44,7 @@ type Source interface {
 
 // Filler watches the files of one mount.
 type Filler struct {
-	// budget bounds the bytes that are stored ahead of one reader.
+	// budget is the bytes shared by the file that a reader is opening and those after it.
 	budget int64
 	now    func() time.Time
 	stored atomic.Int64
@@ -99,7 +99,9 @@ type File struct {
 	visit *visit // the latest
 	// guessed is the columns that were queued, until the scan reaches the file or stops.
 	guessed []int
-	queued  bool
+	// allowance is the file's part of the budget, and spent what the guess has stored.
+	allowance, spent int64
+	queued           bool
 }
 
 // visit is one process's reading of a file. Filler.mutex guards it.
@@ -192,7 +194,7 @@ func (f *File) Open(process int) Handle {
 	p := f.filler
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	if f.guessed = nil; v.cached == nil {
+	if f.endGuess(); v.cached == nil {
 		v.cached = f.given.Clone()
 	}
 	return Handle{f, v}

@@ -31,6 +31,8 @@ type model struct {
 	file  *File
 	data  []byte
 	opens atomic.Int32
+	// skew is how far the end of each column reaches into the next one's first page.
+	skew int64
 	// before runs ahead of each read of the content.
 	before func(context.Context) error
 
@@ -39,12 +41,19 @@ type model struct {
 	stored [filePages]bool
 }
 
-func (m *model) Stripes(context.Context) (stripes []extent.Stripe, _ error) {
-	size := columnPages * pageSize()
-	for column := range columns {
-		stripes = append(stripes, extent.Stripe{Column: column, Offset: int64(column) * size, Size: size})
+func (m *model) start(column int) int64 {
+	start := int64(column) * columnPages * pageSize()
+	if column > 0 && column < columns {
+		start += m.skew
 	}
-	return append(stripes, extent.Stripe{Column: extent.Common, Offset: columns * size, Size: footerBytes}), nil
+	return start
+}
+
+func (m *model) Stripes(context.Context) (stripes []extent.Stripe, _ error) {
+	for column := range columns {
+		stripes = append(stripes, extent.Stripe{Column: column, Offset: m.start(column), Size: m.start(column+1) - m.start(column)})
+	}
+	return append(stripes, extent.Stripe{Column: extent.Common, Offset: m.start(columns), Size: footerBytes}), nil
 }
 
 func (m *model) ReadFull(ctx context.Context, p []byte, off int64) error {
@@ -103,7 +112,7 @@ func (m *model) read(process int, wanted ...int) (requests int) {
 	}
 	touch(filePages - 1)
 	for _, column := range wanted {
-		for page := column * columnPages; page < (column+1)*columnPages; page++ {
+		for page := column * columnPages; int64(page)*pageSize() < m.start(column+1); page++ {
 			if touch(page) && page%columnPages == columnPages-1 {
 				touch(page + 1)
 			}
@@ -181,6 +190,45 @@ func TestAColumnThatIsNoLongerReadIsNoLongerFilled(t *testing.T) {
 	})
 }
 
+func TestAColumnIsDroppedThoughItSharesAPageWithOneThatIsRead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		files := newSeries(t, New(ample, 2), "a", 20)
+		for _, m := range files {
+			m.skew = 100
+		}
+		scan(files[:3], 0, 1)
+		scan(files[3:], 0)
+		for i := 3 + witnesses + maxFilesAhead; i < len(files); i++ {
+			if stored := files[i].stored; !stored[columnPages] || slices.Contains(stored[columnPages+1:filePages-1], true) {
+				t.Errorf("file %d was given the pages %v", i, stored)
+			}
+		}
+	})
+}
+
+func TestNoMoreThanTheBudgetIsAheadOfTheReader(t *testing.T) {
+	for _, budget := range []int{4, 10, 24, 60} {
+		synctest.Test(t, func(t *testing.T) {
+			files, most := newSeries(t, New(int64(budget)*pageSize(), 2), "a", 12), 0
+			for i := range files {
+				scan(files[i:i+1], 0, 2)
+				ahead := 0
+				for _, m := range files[i:] {
+					for _, stored := range m.stored[:filePages-1] {
+						if stored {
+							ahead++
+						}
+					}
+				}
+				most = max(most, ahead)
+			}
+			if most > budget || 2*most < budget {
+				t.Errorf("with a budget of %d pages, up to %d were stored ahead", budget, most)
+			}
+		})
+	}
+}
+
 func TestWhatIsFilled(t *testing.T) {
 	tests := []struct {
 		name   string
@@ -191,7 +239,7 @@ func TestWhatIsFilled(t *testing.T) {
 		{"one file is no scan", ample, func(f []*model) { scan(f[:1], 0) }, nil},
 		{"two files are", ample, func(f []*model) { scan(f[:2], 0) }, []int{1, 2}},
 		{"a long scan runs further ahead", ample, func(f []*model) { scan(f[:6], 0) }, []int{1, 2, 3, 4, 5, 6, 7, 8, 9}},
-		{"within the budget", 2 * columnPages * pageSize(), func(f []*model) { scan(f[:6], 0) }, []int{1, 2, 3, 4, 5, 6, 7}},
+		{"within the budget", 7 * columnPages * pageSize() / 2, func(f []*model) { scan(f[:6], 0) }, []int{1, 2, 3, 4, 5, 6, 7}},
 		{"footers alone are no scan", ample, func(f []*model) { scan(f[:6]) }, nil},
 		{"a file was skipped", ample, func(f []*model) { scan([]*model{f[0], f[2], f[4]}, 0) }, nil},
 		{"backwards", ample, func(f []*model) { scan([]*model{f[2], f[1], f[0]}, 0) }, nil},
